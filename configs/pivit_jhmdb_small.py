@@ -21,6 +21,6 @@ def get_config() -> ConfigDict:
     config.optimizer.update(
         name="adamw", learning_rate=5e-5, weight_decay=0.05, warmup_epochs=0.5, clip_norm=1.0
     )
-    config.optimizer.rates = (("^head/|^sim[23]d_", 20.0), ("temporal_fc|times", 3.0))
+    config.optimizer.rates = (("^head/|^sim[23]d_|^distil_", 20.0), ("temporal_fc|times", 3.0))
     config.evaluation.update(every_epochs=2, weights="last")
     return config

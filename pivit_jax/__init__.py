@@ -15,6 +15,8 @@ _PUBLIC = {
     "open_dataset": "pivit_jax.data.dataset",
     "prepare": "pivit_jax.data.prepare",
     "read_video": "pivit_jax.data.video",
+    "report": "pivit_jax.analysis.report",
+    "study": "pivit_jax.analysis.studies.study",
     "train": "pivit_jax.training.run",
 }
 __all__ = list(_PUBLIC)

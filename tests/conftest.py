@@ -66,6 +66,14 @@ def tiny_pivit(figures, tiny_teacher, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def tiny_dynamics(figures, tmp_path_factory):
+    """The folder of a finished run of CVAR's dynamics stream, with two stages. Do not change it."""
+    folder = tmp_path_factory.mktemp("dynamics") / "run"
+    pivit_jax.train(tiny.config("cvar"), figures.path, folder)
+    return folder
+
+
 @pytest.fixture
 def refusal(capsys):
     """Runs a `pivit` command that must be refused, and returns its one line."""

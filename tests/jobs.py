@@ -1,7 +1,6 @@
 """Real `pivit` processes on loopback, as the hosts of one job."""
 
 import contextlib
-import json
 import os
 import socket
 import subprocess
@@ -11,6 +10,7 @@ import time
 
 import numpy as np
 
+from pivit_jax.training.log import read_log
 from pivit_jax.weights.saved import read_model
 from pivit_jax.weights.store import Store
 
@@ -101,11 +101,7 @@ def stages(run):
 
 
 def log_of(run, split="train"):
-    texts = [file.read_text() for stage in stages(run) if (file := stage / "metrics.jsonl").exists()]
-    lines = [
-        json.loads(line) for text in texts for line in text.splitlines(keepends=True) if line.endswith("\n")
-    ]
-    return [line for line in lines if line["split"] == split]
+    return [line for stage in stages(run) for line in read_log(stage) if line["split"] == split]
 
 
 def assert_same_run(run, other, tolerance=0.0):

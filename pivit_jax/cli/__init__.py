@@ -4,6 +4,7 @@ Those modules import the library only inside `run`, which keeps `--help` instant
 """
 
 import argparse
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ COMMANDS = {
     "predict": "name the action in videos or skeleton files",
     "import": "make a model from the authors' or Hugging Face's weights",
     "export": "write a model that runs without this library",
+    "report": "write a page of pictures about runs",
+    "study": "run one of the papers' experiments",
     "bench": "time this library beside PyTorch",
     "analyze": "show what XLA makes of a config's step",
 }
@@ -38,6 +41,7 @@ class _Parser(argparse.ArgumentParser):
 def program() -> int:
     """The `pivit` executable. Unlike `main`, it owns its process."""
     restart_with_huge_pages()
+    gc.set_threshold(50_000)  # imports and tracing make millions of objects, and hardly any garbage
     return main(sys.argv[1:])
 
 

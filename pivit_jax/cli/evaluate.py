@@ -14,6 +14,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--protocol", default="", help="by default the one that the first model was trained under"
     )
+    parser.add_argument(
+        "--weights",
+        type=float,
+        nargs="+",
+        metavar="W",
+        help="one for each model; by default they are fitted on the validation split",
+    )
     parser.add_argument("--top-k", type=int, default=5, metavar="K")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     accept_settings(parser, "video.test_crops=3")
@@ -22,7 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from pivit_jax.inference.evaluate import evaluate
 
-    result = evaluate(args.models, args.data, args.split, args.protocol, args.top_k, args.settings)
+    result = evaluate(
+        args.models, args.data, args.split, args.protocol, args.top_k, args.settings, args.weights
+    )
     print(json.dumps(result) if args.json else describe(result, args.top_k))
 
 
@@ -38,6 +47,8 @@ def describe(result: dict[str, Any], top_k: int) -> str:
             f"the {unique['samples']} that are in no other split: top-1 {unique['top1']:.1f}%, "
             f"mean class accuracy {unique['mean_class_accuracy']:.1f}%"
         )
+    if "weights" in result:
+        lines.append(f"the models' weights: {', '.join(f'{weight:.2f}' for weight in result['weights'])}")
     if result["without_input"]:
         lines.append(f"{result['without_input']} samples lack the model's input and count as misses")
     return "\n".join(lines)

@@ -27,15 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from pivit_jax.config import load_config
-    from pivit_jax.tasks.loading import adopt_architecture
+    from pivit_jax.tasks.loading import take_settings
     from pivit_jax.training.cluster import join_cluster
     from pivit_jax.training.run import train
-    from pivit_jax.weights.importers import read_weights
 
     join_cluster(args.coordinator, args.hosts, args.host_id)
     flags = {key: value for key in ("init", "teacher") if (value := getattr(args, key)) is not None}
-    settings = args.settings | flags
-    config = load_config(args.config, settings)
-    if settings.get("init"):
-        adopt_architecture(config, read_weights(config.init), keep=settings)
-    train(config, args.data, args.workdir)
+    train(take_settings(load_config(args.config), args.settings | flags), args.data, args.workdir)

@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from pivit_jax.data.examples import Example, fit_people
 from pivit_jax.data.sample import Sample
@@ -11,18 +12,20 @@ from pivit_jax.errors import UserError, unknown
 from pivit_jax.layouts import JointLayout
 
 CHOICES = {
-    "source": ("joints2d", "joints3d"),
+    "source": ("joints2d", "joints3d", "projected"),
     "sampling": ("single", "multi", "resize"),
     "normalise": ("body", "frame_minmax"),
 }
 BONES_PER_UNIT = 1.5  # gives a standing body's coordinates about unit variance
+CAMERA_DISTANCE = 10.0  # in those units: about three metres, as in the benchmarks' rooms
 
 
 @dataclasses.dataclass(frozen=True)
 class TrackSettings:
     """A config's `skeleton` group. The defaults are the paper's."""
 
-    source: str = "joints3d"
+    source: str = "joints3d"  # "projected" is those as a pinhole camera sees them
+    turn_degrees: float = 0.0  # walks the camera around 3D joints, to test other angles
     people: int = 1
     frames: int = 36
     # "single": a frame from each of `frames` segments. "multi": `clips` runs of consecutive frames.
@@ -41,6 +44,13 @@ class TrackSettings:
             raise UserError(
                 "skeleton needs a person, a frame, a clip, and a least_share above 0 and at most 1"
             )
+        if self.turn_degrees and self.source == "joints2d":
+            raise UserError("skeleton.turn_degrees needs 3D joints")
+
+    @property
+    def field(self) -> str:
+        """The field of `Sample` that is read."""
+        return "joints2d" if self.source == "joints2d" else "joints3d"
 
     def times(self, length: int, rng: np.random.Generator | None) -> np.ndarray:
         """(clips, frames) times in a sequence of `length` frames: random with an `rng`, else centred."""
@@ -76,7 +86,7 @@ class TrackExamples:
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return (self.settings.source,)
+        return (self.settings.field,)
 
     def training(self, sample: Sample, rng: np.random.Generator) -> Example:
         copies = [self.clips(sample, rng)[0] for _ in range(self.copies)]
@@ -87,10 +97,12 @@ class TrackExamples:
 
     def clips(self, sample: Sample, rng: np.random.Generator | None) -> tuple[Example, np.ndarray]:
         """Training clips with an `rng`, else test clips, and the (clips, frames) frames that they show."""
-        joints, settings = getattr(sample, self.settings.source), self.settings
+        joints, settings = getattr(sample, self.settings.field), self.settings
         positions, valid = (fit_people(x, settings.people) for x in (joints.positions, joints.valid))
         shown = np.flatnonzero(valid.any((0, 2)) | ~valid.any())  # frames that show nobody are skipped
         positions, valid = positions[:, shown], valid[:, shown]
+        if settings.turn_degrees or settings.source == "projected":
+            positions, valid = self._from_another_camera(positions, valid)
         if settings.normalise == "body":
             positions = self._in_body_units(positions, valid)
 
@@ -106,6 +118,15 @@ class TrackExamples:
         if settings.normalise == "frame_minmax":  # the authors' models read a missing joint as zeros
             positions, valid = _frame_minmax(positions, valid), np.ones_like(valid)
         return {"skeleton": (positions * valid[..., None]).astype(np.float32), "valid": valid}, numbers
+
+    def _from_another_camera(self, positions: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        turn = Rotation.from_euler("y", self.settings.turn_degrees, degrees=True).as_matrix()
+        positions = self._in_body_units(positions, valid) @ turn.T
+        if self.settings.source != "projected":
+            return positions, valid
+        depth = CAMERA_DISTANCE + positions[..., 2:]
+        in_front = depth > 1
+        return positions[..., :2] * [1, -1] / np.where(in_front, depth, 1), valid & in_front[..., 0]
 
     def _in_body_units(self, positions: np.ndarray, valid: np.ndarray) -> np.ndarray:
         """One shift and one scale for the whole sequence, which leaves its poles as they are."""

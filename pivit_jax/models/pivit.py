@@ -18,6 +18,7 @@ class PiViTOutputs(NamedTuple):
     joint_maps: list[Array]  # one for each 2D-SIM: (batch, frames, rows, columns, outputs)
     pose_features: dict[str, list[Array]]  # level -> one for each 3D-SIM: (batch, 1 or frames, width)
     pose_logits: list[Array]  # one for each 3D-SIM: (batch, classes)
+    distilled: Array | None  # (batch, teacher_width or classes), what a distillation baseline predicts
 
 
 class PiViT(nn.Module):
@@ -30,9 +31,10 @@ class PiViT(nn.Module):
     sim2d_projection: str = "fc"
     sim3d_layers: tuple[int, ...] = ()
     sim3d_levels: tuple[str, ...] = ("global",)
-    sim3d_width: int = 216
+    teacher_width: int = 216
     sim3d_projection: str = "fc"
     sim3d_classifies: bool = True
+    distil: str = "none"  # or the teacher's "features" or "logits": the baselines that 3D-SIM replaces
     keep: float = 1.0  # the share of positions that go on after the last 2D-SIM
     keep_at_random: float = 0.25  # the share of those that training draws at random
 
@@ -63,16 +65,23 @@ class PiViT(nn.Module):
 
         thinning = Thinning(self.sim2d_layers[-1], choose) if self.keep < 1 else None
         layers2d, layers3d = (self.sim2d_layers, self.sim3d_layers) if pose_heads else ((), ())
-        features, activations = self.backbone(video, train, layers2d + layers3d, thinning)
+        features, activations, student = self.backbone(video, train, layers2d + layers3d, thinning)
         logits = Linear(self.classes, name="head")(features) if self.classes else features[:, :0]
-        outputs = PiViTOutputs(
-            logits, features, [sim2d[layer](activations[layer]) for layer in layers2d], {}, []
-        )
+        distilled = None
+        if self.distil == "features" and pose_heads:
+            distilled = Linear(self.teacher_width, name="distil_projection")(student)
+        elif self.distil == "logits":
+            distilled = logits
+            if self.backbone.distillation_token:
+                distilled = Linear(self.classes, name="distil_head")(student)
+                logits = logits if train else (logits + distilled) / 2
+        joint_maps = [sim2d[layer](activations[layer]) for layer in layers2d]
+        outputs = PiViTOutputs(logits, features, joint_maps, {}, [], distilled)
         for layer in layers3d:
             for level in self.sim3d_levels:
                 pose_features, pose_logits = Sim3D(
                     classes=self.classes * self.sim3d_classifies,
-                    teacher_width=self.sim3d_width,
+                    teacher_width=self.teacher_width,
                     local=level == "local",
                     projection=self.sim3d_projection,
                     name=f"sim3d_{level}_{layer}",

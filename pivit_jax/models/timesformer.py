@@ -22,6 +22,7 @@ from pivit_jax.ops.resize import resize_axis, resize_grid
 class Encoding(NamedTuple):
     features: Array  # (batch, width): the normalised class token
     activations: dict[int, Array]  # block -> its output, (batch, frames, rows, columns, width)
+    distillation: Array  # (batch, width): the normalised distillation token, or else the class token
 
 
 class Thinning(NamedTuple):
@@ -40,24 +41,27 @@ class Block(nn.Module):
     drop_rate: float
     class_token_only: bool  # nothing reads this block's patches, so leave them out
     fp8: bool = False
+    class_tokens: int = 1
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
         batch, frames, tokens, width = x.shape
-        is_class = (jnp.arange(tokens) == 0)[:, None]
+        place = jnp.arange(tokens)[:, None]
         if self.temporal:
-            x = jnp.where(is_class, x, x + self._across_frames(x))
+            x = jnp.where(place < self.class_tokens, x, x + self._across_frames(x))
 
         normed = layer_norm("spatial_norm", x.dtype, self.epsilon)(x)
-        queries = 1 if self.class_token_only else None
+        queries = self.class_tokens if self.class_token_only else None
         attended = AttentionHeads(self.heads, fp8=self.fp8, name="spatial")(normed, queries)
         update = Linear(width, fp8=self.fp8, name="spatial_out")(attended)
         update = self._drop(self._scale(update, "spatial_scale"), (batch, frames, 1, 1))
-        class_update = update[:, :, :1].mean(1, keepdims=True)
+        class_update = update[:, :, : self.class_tokens].mean(1, keepdims=True)
         if self.class_token_only:
-            x = x[:, :1, :1] + class_update
+            x = x[:, :1, : self.class_tokens] + class_update
         else:
-            x = x + jnp.where(is_class, class_update, update)
+            for token in range(self.class_tokens):
+                update = jnp.where(place == token, class_update[:, :, token, None], update)
+            x = x + update
 
         update = Mlp(self.mlp_width, self.fp8, name="mlp")(layer_norm("mlp_norm", x.dtype, self.epsilon)(x))
         return x + self._drop(self._scale(update, "mlp_scale"), (batch, 1, 1, 1))
@@ -102,8 +106,13 @@ class TimeSformer(nn.Module):
     position_resize: str = "nearest"
     drop_path: float = 0.1
     fp8: bool = False  # rounds the operands of the blocks' dense layers to 8 bits
+    distillation_token: bool = False  # a second class token, as in DeiT
     remat: bool = False
     dtype: DTypeLike = jnp.float32
+
+    @property
+    def class_tokens(self) -> int:
+        return 1 + self.distillation_token
 
     @nn.compact
     def __call__(
@@ -117,7 +126,7 @@ class TimeSformer(nn.Module):
         chex.assert_shape(video, (None, None, None, None, 3))
         patches = Linear(self.width, name="patches")(self._cut(video.astype(self.dtype)))
         x = self._embed(patches)
-        activations, shape = {}, patches.shape
+        activations, shape, lead = {}, patches.shape, self.class_tokens
         for index in range(self.depth):
             x = (nn.remat(Block) if self.remat else Block)(
                 heads=self.heads,
@@ -128,15 +137,18 @@ class TimeSformer(nn.Module):
                 drop_rate=train * self.drop_path * index / max(self.depth - 1, 1),
                 class_token_only=index == self.depth - 1 and index not in capture,
                 fp8=self.fp8,
+                class_tokens=lead,
                 name=f"block{index}",
             )(x)
             if index in capture:
-                activations[index] = x[:, :, 1:].reshape(shape)
+                activations[index] = x[:, :, lead:].reshape(shape)
             if thinning and index == thinning.after:
-                kept = 1 + thinning.choose(x[:, :, 1:].reshape(shape))
-                x = jnp.take_along_axis(x, jnp.pad(kept, ((0, 0), (1, 0)))[:, None, :, None], axis=2)
+                kept = lead + thinning.choose(x[:, :, lead:].reshape(shape))
+                places = jnp.hstack([jnp.tile(jnp.arange(lead), (len(x), 1)), kept])
+                x = jnp.take_along_axis(x, places[:, None, :, None], axis=2)
                 shape = (*shape[:2], kept.shape[1], 1, self.width)
-        return Encoding(layer_norm("norm", jnp.float32, self.epsilon)(x[:, 0, 0]), activations)
+        summaries = layer_norm("norm", jnp.float32, self.epsilon)(x[:, 0, :lead])
+        return Encoding(summaries[:, 0], activations, summaries[:, -1])
 
     def _cut(self, video: Array) -> Array:
         """(batch, frames, rows, columns, a tubelet's values). As in a convolution, ragged edges are left."""
@@ -153,9 +165,10 @@ class TimeSformer(nn.Module):
         positions = self.param("positions", small_normal, (side, side, width))
         times = self.param("times", nn.initializers.zeros, (self.frames // self.tubelet, width))
         class_token = self.param("class_token", small_normal, (width,))
-        class_token = class_token + self.param("class_position", small_normal, (width,))
+        roles = ("class_position", "distillation_position")[: self.class_tokens]
+        leading = class_token + jnp.stack([self.param(role, small_normal, (width,)) for role in roles])
 
         places = resize_grid(positions, rows, columns, self.position_resize)
         patches += (places + resize_axis(times, 0, frames)[:, None, None]).astype(self.dtype)
-        class_tokens = jnp.broadcast_to(class_token.astype(self.dtype), (batch, frames, 1, width))
+        class_tokens = jnp.broadcast_to(leading.astype(self.dtype), (batch, frames, *leading.shape))
         return jnp.concatenate([class_tokens, patches.reshape(batch, frames, rows * columns, width)], axis=2)

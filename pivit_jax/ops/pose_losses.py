@@ -1,5 +1,6 @@
 """The losses of π-ViT's pose heads. Each returns (batch,) values, zero for a sample without poses."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -23,6 +24,12 @@ def alignment_loss(predicted: Array, teacher: Array, local: bool) -> Array:
     teacher = teacher.astype(jnp.float32)
     target = match_steps(teacher, predicted.shape[1]) if local else teacher.mean(1, keepdims=True)
     return ((predicted - target) ** 2).mean((1, 2))
+
+
+def soft_label_loss(logits: Array, teacher: Array, temperature: float) -> Array:
+    """Hinton's distillation: T² times the divergence of (batch, classes) logits from the teacher's."""
+    student, teacher = (jax.nn.log_softmax(x.astype(jnp.float32) / temperature) for x in (logits, teacher))
+    return temperature**2 * optax.losses.kl_divergence_with_log_targets(student, teacher)
 
 
 def match_steps(features: Array, steps: int) -> Array:

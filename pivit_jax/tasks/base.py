@@ -86,19 +86,20 @@ class Task(abc.ABC):
         return any(field.startswith("joints") for field in self.examples.needs)
 
     @property
-    def wants_teacher(self) -> bool:
-        """Whether the loss reads a teacher's features, whose width then goes in `config.teacher_width`."""
-        return False
+    def learns_from(self) -> str:
+        """A teacher's "logits", its "features", whose width goes in `config.teacher_width`, or nothing."""
+        return ""
 
     def check_data(self, dataset: Dataset) -> None:  # noqa: B027
         """Refuses data that lacks something which the loss, beyond `examples.needs`, cannot do without."""
 
     def check_teacher(self, given: bool) -> None:
-        if given and not self.wants_teacher:
+        if given and not self.learns_from:
             raise UserError(f"{self.config.teacher}: this config learns from no teacher; leave out --teacher")
-        if self.wants_teacher and not given:
+        if self.learns_from and not given:
             raise UserError(
-                "3D-SIM needs a skeleton model: give --teacher MODEL, or --config.sim3d.layers='()'"
+                "3D-SIM and distillation need a skeleton model: give --teacher MODEL, "
+                "or --config.sim3d.layers='()'"
             )
 
     def learning_rate_scale(self, path: str) -> float:
@@ -117,8 +118,9 @@ class Task(abc.ABC):
     def blank_batch(self, size: int) -> dict[str, jax.ShapeDtypeStruct]:
         """The shapes of a training batch."""
         example = self._blank_example | {"label": np.zeros((), np.int32)}
-        if self.wants_teacher:  # any number of steps will do: they shape no parameter
-            features = np.zeros((1, self.config.teacher_width), np.float16)
+        if self.learns_from:  # any number of steps will do: they shape no parameter
+            width = self.classes if self.learns_from == "logits" else self.config.teacher_width
+            features = np.zeros((1, width), np.float16)
             example |= {"teacher": features, "has_teacher": np.zeros((), bool)}
         return {name: jax.ShapeDtypeStruct((size, *x.shape), x.dtype) for name, x in example.items()}
 

@@ -110,7 +110,7 @@ class CVARTask(Task):
         inputs = {}
         if self.model.dynamics:
             shape = (1, skeleton.people, skeleton.frames, len(self.required_layout()))
-            inputs["skeleton"] = jnp.zeros((*shape, 2 if skeleton.source == "joints2d" else 3))
+            inputs["skeleton"] = jnp.zeros((*shape, 3 if skeleton.source == "joints3d" else 2))
             inputs["valid"] = jnp.ones(shape, bool)
         if self.model.context:
             inputs["video"] = inputs["actor"] = jnp.zeros((1, video.frames, video.size, video.size, 3))

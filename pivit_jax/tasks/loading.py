@@ -17,6 +17,7 @@ from pivit_jax.progress import say
 from pivit_jax.tasks import default_config, task_class
 from pivit_jax.tasks.base import Task, Variables
 from pivit_jax.weights.card import Card
+from pivit_jax.weights.importers import read_weights
 from pivit_jax.weights.saved import Arrays, Weights, flatten_variables, nest_variables, read_model
 
 
@@ -68,10 +69,17 @@ def complete(weights: Weights, settings: Mapping[str, Any]) -> Loaded:
     return Loaded(weights.source, card, task, nest_variables(arrays))
 
 
+def take_settings(config: ConfigDict, settings: Mapping[str, Any]) -> ConfigDict:
+    """Overrides a config in place. A new `init` brings its architecture, where `settings` are silent."""
+    override(config, settings)
+    if settings.get("init"):
+        adopt_architecture(config, read_weights(config.init), keep=settings)
+    return config
+
+
 def adopt_architecture(config: ConfigDict, weights: Weights, keep: Container[str] = ()) -> None:
     """Gives a config the architecture of `weights`, except for the keys in `keep`."""
-    theirs = _config_of_same_task(config, weights)
-    task = task_class(config.task)
+    theirs, task = _config_of_same_task(config, weights), task_class(config.task)
     for key in (*task.architecture_of(theirs, len(weights.card.class_names)), *task.trimmable):
         if config[key] != theirs[key] and key not in keep:
             say(f"{key} becomes {theirs[key]}, as in {weights.source}")

@@ -20,12 +20,14 @@ from pivit_jax.ops.resize import resize_axis, resize_grid
 from pivit_jax.tasks.base import Batch, Loss, Task, Variables
 from pivit_jax.tasks.pivit_objective import PiViTObjective
 
+DISTILLED = ("none", "features", "logits")
 LEVELS = {"global": ("global",), "local": ("local",), "global+local": ("global", "local")}
-SET_ELSEWHERE = ("frames", "size", "remat", "dtype", "parent", "name")
+SET_ELSEWHERE = ("frames", "size", "distillation_token", "remat", "dtype", "parent", "name")
 
 
 class PiViTTask(Task):
-    fresh = r"^head/|^sim[23]d_"
+    fresh = r"^head/|^sim[23]d_|distil"
+    heads = r"(^|/|_)head/"
     tensor_axes: ClassVar = {
         r"backbone/.*/(query|key|value|up)/(kernel|bias)": -1,
         r"backbone/.*/(spatial_out|temporal_out|down)/kernel": 0,
@@ -60,6 +62,8 @@ class PiViTTask(Task):
             "global_weight": 1.0,
             "local_weight": 1 / 16,
         }
+        config.distil = {"target": "none", "token": "class", "weight": 1.0, "temperature": 3.0}
+        config.noise = {"joints": 0.0, "features": 0.0}
         config.tokens = {"keep": 1.0, "at_random": 0.25}
         config.teacher_width = 216
         config.optimizer.frozen_blocks = 0
@@ -81,7 +85,17 @@ class PiViTTask(Task):
             require(0 < joints <= len(layout), config, "sim2d.joints", f"within the layout {layout}")
 
         outputs = {"joint": joints, "flat": 1, "depth": 2 * joints}
-        backbone = TimeSformer(video.frames, video.size, **model, remat=config.remat, dtype=self.dtype)
+        self._check_distillation()
+        backbone = TimeSformer(
+            video.frames,
+            video.size,
+            **model,
+            distillation_token=choose(
+                "distil.token", config.distil.token, {"class": False, "distillation": True}
+            ),
+            remat=config.remat,
+            dtype=self.dtype,
+        )
         self.model = PiViT(
             backbone,
             classes,
@@ -92,9 +106,10 @@ class PiViTTask(Task):
             sim2d_projection=sim2d.projection,
             sim3d_layers=self._blocks("sim3d.layers"),
             sim3d_levels=choose("sim3d.alignment", sim3d.alignment, LEVELS),
-            sim3d_width=config.teacher_width,
+            teacher_width=config.teacher_width,
             sim3d_projection=sim3d.projection,
             sim3d_classifies=sim3d.classify,
+            distil=config.distil.target,
             keep=config.tokens.keep,
             keep_at_random=config.tokens.at_random,
         )
@@ -110,12 +125,18 @@ class PiViTTask(Task):
             global_weight=sim3d.global_weight,
             local_weight=sim3d.local_weight,
             label_smoothing=config.label_smoothing,
+            distil_weight=config.distil.weight,
+            temperature=config.distil.temperature,
+            joint_noise=config.noise.joints,
+            feature_noise=config.noise.features,
         )
-        self.examples = ClipExamples(ClipSettings(**video), layout if sim2d.layers else None, sim2d.people)
+        self.clips = ClipSettings(**video)
+        self.examples = ClipExamples(self.clips, layout if sim2d.layers else None, sim2d.people)
 
     @property
-    def wants_teacher(self) -> bool:
-        return bool(self.config.sim3d.layers)
+    def learns_from(self) -> str:
+        target = self.config.distil.target
+        return target if target != "none" else "features" if self.config.sim3d.layers else ""
 
     def check_data(self, dataset: Dataset) -> None:
         sim2d = self.config.sim2d
@@ -142,8 +163,9 @@ class PiViTTask(Task):
             return scale
         match = re.match(r"backbone/block(\d+)/", path)
         block = int(match[1]) if match else -1  # the embeddings lie below the first block
-        # An image model's time embedding is zero. Frozen, it would leave the model blind to order.
-        if optimizer.frozen_blocks and block < optimizer.frozen_blocks and path != "backbone/times":
+        # An image model lacks these. Frozen at zero, the first would leave the model blind to order.
+        new = path in ("backbone/times", "backbone/distillation_position")
+        if optimizer.frozen_blocks and block < optimizer.frozen_blocks and not new:
             return 0.0
         return scale * optimizer.layer_decay ** (self.config.model.depth - 1 - block)
 
@@ -162,6 +184,13 @@ class PiViTTask(Task):
 
     def _normalise(self, video: Array) -> Array:
         return normalise_pixels(video, **self.config.pixels)
+
+    def _check_distillation(self) -> None:
+        config, distil = self.config, self.config.distil
+        require(distil.target in DISTILLED, config, "distil.target", " or ".join(map(repr, DISTILLED)))
+        require(distil.temperature > 0, config, "distil.temperature", "above 0")
+        if distil.target == "logits":
+            require(not config.sim3d.layers, config, "sim3d.layers", "(), since the teacher gives logits")
 
     def _blocks(self, key: str) -> tuple[int, ...]:
         depth, layers = self.config.model.depth, self.config[key]

@@ -3,12 +3,13 @@
 import dataclasses
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from pivit_jax.models.pivit import PiViT
 from pivit_jax.ops.classification import cross_entropy, top1
-from pivit_jax.ops.pose_losses import alignment_loss, depth_map_loss, joint_map_loss
+from pivit_jax.ops.pose_losses import alignment_loss, depth_map_loss, joint_map_loss, soft_label_loss
 from pivit_jax.ops.token_choice import nearness_to_joints
 from pivit_jax.ops.token_map import token_skeleton_map
 
@@ -21,9 +22,14 @@ class PiViTObjective:
     global_weight: float = 1.0
     local_weight: float = 1 / 16
     label_smoothing: float = 0.0
+    distil_weight: float = 1.0
+    temperature: float = 3.0
+    joint_noise: float = 0.0  # pixels
+    feature_noise: float = 0.0  # standard deviations of a sample's own features
 
     def __call__(self, variables: Any, batch: dict[str, Array], key: Array) -> tuple[Array, dict[str, Array]]:
         """The total loss of a batch with normalised video, and its weighted terms with the accuracy."""
+        batch = self.with_noise(batch, jax.random.fold_in(key, 1))
         guide, patch = None, self.model.backbone.patch
         if self.model.keep < 1:
             grid = (batch["video"].shape[2] // patch, batch["video"].shape[3] // patch)
@@ -46,8 +52,27 @@ class PiViTObjective:
             terms["sim3d_class_loss"] = (
                 cross_entropy(logits, labels, self.label_smoothing) * batch["has_teacher"]
             )
+        if outputs.distilled is not None:
+            if self.model.distil == "logits":
+                error = soft_label_loss(outputs.distilled, batch["teacher"][:, 0], self.temperature)
+            else:
+                error = alignment_loss(outputs.distilled[:, None], batch["teacher"], local=False)
+            terms["distil_loss"] = self.distil_weight * error * batch["has_teacher"]
         means = {name: term.mean() for name, term in terms.items()}
         return jnp.stack(list(means.values())).sum(), means | {"top1": top1(outputs.logits, labels)}
+
+    def with_noise(self, batch: dict[str, Array], key: Array) -> dict[str, Array]:
+        """The paper's test of robustness: each value grows by a uniform draw from zero to the level."""
+        noisy, (joint_key, feature_key) = dict(batch), jax.random.split(key)
+        if self.joint_noise and "joints" in batch:
+            noisy["joints"] = batch["joints"] + self.joint_noise * jax.random.uniform(
+                joint_key, batch["joints"].shape
+            )
+        if self.feature_noise and "teacher" in batch:
+            features = batch["teacher"].astype(jnp.float32)
+            level = self.feature_noise * features.std((1, 2), keepdims=True)
+            noisy["teacher"] = features + level * jax.random.uniform(feature_key, features.shape)
+        return noisy
 
     def _map_loss(self, predictions: list[Array], batch: dict[str, Array]) -> Array:
         size, steps, rows, columns, _ = predictions[0].shape

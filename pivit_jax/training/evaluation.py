@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh
@@ -33,6 +34,16 @@ def class_scores(task: Task, variables: Variables, views: Batch) -> Array:
 def mean_features(task: Task, variables: Variables, views: Batch) -> Array:
     """(samples, steps, width) features from (samples, views, ...) inputs."""
     return _over_views(task.features, variables, views).mean(1)
+
+
+def scores_and_features(task: Task, variables: Variables, views: Batch) -> Array:
+    """(samples, classes + width). XLA runs the model once for both."""
+    return jnp.hstack([class_scores(task, variables, views), mean_features(task, variables, views).mean(1)])
+
+
+def mean_logits(task: Task, variables: Variables, views: Batch) -> Array:
+    """(samples, 1, classes): logits in the shape of features."""
+    return _over_views(task.logits, variables, views).mean(1, keepdims=True)
 
 
 def _over_views(method: Callable[..., Array], variables: Variables, views: Batch) -> Array:

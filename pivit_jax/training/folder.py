@@ -7,6 +7,7 @@ from typing import Any
 
 import filelock
 from etils import epath
+from ml_collections import ConfigDict
 
 from pivit_jax.config import flatten
 from pivit_jax.errors import UserError
@@ -60,8 +61,13 @@ def check_same_experiment(folder: epath.Path, card: Card, ignore: tuple[str, ...
             )
 
 
+def what_is_learned(config: ConfigDict) -> dict[str, Any]:
+    """The settings that make a run the experiment that it is."""
+    return {key: x for key, x in flatten(config).items() if not key.startswith(FREE_TO_CHANGE)}
+
+
 def _identity(card: Card) -> dict[str, Any]:
-    settings = {key: x for key, x in flatten(config_of(card)).items() if not key.startswith(FREE_TO_CHANGE)}
+    settings = what_is_learned(config_of(card))
     origin = {"the data": card.trained_on.get("fingerprint"), "the teacher": card.trained_on.get("teacher")}
     return json.loads(json.dumps(settings | origin))
 

@@ -5,13 +5,15 @@ import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from etils import epath
-from tensorboardX.event_file_writer import EventFileWriter
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.proto.summary_pb2 import Summary
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 
+from pivit_jax.data.files import blame
 from pivit_jax.progress import progress_bar
 from pivit_jax.training.folder import is_bucket
 
@@ -31,13 +33,21 @@ class RunLog:
             stream.seek(0)
             stream.truncate(sum(len(line) for line in stream if _is_before(line, steps.start)))
         self._lines = (local / FILE_NAME).open("a", encoding="utf-8", buffering=1)
-        self._events = EventFileWriter(str(local / "tensorboard"))
+        (local / "tensorboard").mkdir(exist_ok=True)
+        # TensorBoard's own file writer would import TensorFlow wherever that is installed.
+        self._events = RecordWriter(
+            (local / "tensorboard" / f"events.out.tfevents.{time.time_ns()}").open("wb", 0)
+        )
+        self._event(file_version="brain.Event:2")
         self.bar = progress_bar(desc=folder.name, initial=steps.start, total=steps.stop, unit="step")
 
     def write(self, step: int, split: str, values: dict[str, float]) -> None:
         self._lines.write(json.dumps({"step": step, "split": split, **values}) + "\n")
         scalars = [Summary.Value(tag=f"{split}/{name}", simple_value=value) for name, value in values.items()]
-        self._events.add_event(Event(step=step, wall_time=time.time(), summary=Summary(value=scalars)))
+        self._event(step=step, summary=Summary(value=scalars))
+
+    def _event(self, **fields: Any) -> None:
+        self._events.write(Event(wall_time=time.time(), **fields).SerializeToString())
 
     def close(self) -> None:
         self.bar.close()
@@ -53,6 +63,13 @@ class RunLog:
                 target = self._folder / file.relative_to(self._staging.name)
                 target.parent.mkdir(exist_ok=True)
                 target.write_bytes(file.read_bytes())
+
+
+def read_log(folder: epath.Path) -> list[dict[str, Any]]:
+    """A stage's whole lines so far."""
+    file = folder / FILE_NAME
+    with blame(file, cause="damaged"):
+        return [json.loads(line) for line in file.read_bytes().split(b"\n")[:-1]] if file.exists() else []
 
 
 def _is_before(line: bytes, step: int) -> bool:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from pivit_jax.errors import UserError
+
 
 @dataclasses.dataclass(frozen=True)
 class Predictions:
@@ -13,6 +15,7 @@ class Predictions:
     scores: np.ndarray  # (samples, classes) probabilities
     labels: np.ndarray  # (samples,)
     class_names: tuple[str, ...]
+    features: np.ndarray | None = None  # (samples, width), where they were asked for
 
     @property
     def scored(self) -> np.ndarray:
@@ -20,6 +23,15 @@ class Predictions:
 
     def where(self, mask: np.ndarray) -> "Predictions":
         return Predictions(self.scores[mask], self.labels[mask], self.class_names)
+
+    def in_order(self, class_names: tuple[str, ...]) -> "Predictions":
+        """The same, with the classes numbered as in `class_names`."""
+        if sorted(class_names) != sorted(self.class_names):
+            raise UserError("the models have different classes")
+        columns = [self.class_names.index(name) for name in class_names]
+        return Predictions(
+            self.scores[:, columns], np.argsort(columns)[self.labels], class_names, self.features
+        )
 
     def confusion(self) -> np.ndarray:
         """(true class, predicted class) counts of the scored samples."""

@@ -50,22 +50,19 @@ def train(config: ConfigDict, data: epath.PathLike, workdir: epath.PathLike) -> 
     """Trains, or resumes `workdir`. Returns False if a signal stopped it early, after saving."""
     keep_compiled_programs()
     config, folder = config.copy_and_resolve_references(), epath.Path(workdir)
-    for key, choices in CHOICES.items():
-        require(config[key] in choices, config, key, " or ".join(map(repr, choices)))
-    require(0 <= config.seed < 2**31, config, "seed", "from 0 to 2³¹ - 1")
     if config.init and Path(config.init).exists():
         config.init = str(Path(config.init).resolve())
     dataset = open_dataset(data)
-    run = Run(
-        dataset, dataset.protocol(config.data.protocol), _layout(config, dataset), make_mesh(**config.mesh)
-    )
-    run.program(config)  # finds mistakes in the config before anything is written or computed
+    run, task = check_config(config, dataset)
 
     with exclusive(folder), stop_requests() as stop:
         check_same_experiment(folder, run.card(config), ignore=("the teacher",))
         if config.teacher:
             indices = run.protocol.indices(config.data.train_split)
-            run.teacher = teacher_features(config.teacher, dataset, run.protocol.name, indices, run.mesh)
+            logits = task.learns_from == "logits"
+            run.teacher = teacher_features(
+                config.teacher, dataset, run.protocol.name, indices, run.mesh, logits
+            )
             config.teacher_width = run.teacher.table.shape[-1]
         check_same_experiment(folder, run.card(config))
         hosts.on_lead(lambda: run.card(config).write(folder))
@@ -76,6 +73,19 @@ def train(config: ConfigDict, data: epath.PathLike, workdir: epath.PathLike) -> 
                 return False
             init = str(folder / "stages" / name)
         return run.stage(config, folder, init, stop)
+
+
+def check_config(config: ConfigDict, dataset: Dataset) -> tuple["Run", Task]:
+    """Finds the mistakes in a config before anything is written or computed."""
+    for key, choices in CHOICES.items():
+        require(config[key] in choices, config, key, " or ".join(map(repr, choices)))
+    require(0 <= config.seed < 2**31, config, "seed", "from 0 to 2³¹ - 1")
+    for name in config.stage_order:
+        stage_config(config, name)
+    run = Run(
+        dataset, dataset.protocol(config.data.protocol), _layout(config, dataset), make_mesh(**config.mesh)
+    )
+    return run, run.program(config)[0].task
 
 
 @dataclasses.dataclass

@@ -21,8 +21,8 @@ from pivit_jax.runtime import cache_folder
 from pivit_jax.tasks.loading import Loaded, load_model
 from pivit_jax.training import hosts
 from pivit_jax.training import mesh as meshes
-from pivit_jax.training.evaluation import Evaluator, mean_features
-from pivit_jax.weights.card import has_card
+from pivit_jax.training.evaluation import Evaluator, mean_features, mean_logits
+from pivit_jax.weights.card import Card, has_card
 
 
 @dataclasses.dataclass
@@ -48,35 +48,49 @@ class TeacherFeatures:
 
 
 def teacher_features(
-    source: str, dataset: Dataset, protocol: str, indices: np.ndarray, mesh: Mesh
+    source: str, dataset: Dataset, protocol: str, indices: np.ndarray, mesh: Mesh, logits: bool = False
 ) -> TeacherFeatures:
     """The features of those of `indices` that have the poses which the teacher at `source` reads.
 
-    `source` may also be a folder of the π-ViT authors' .h5 feature files.
+    `source` may also be a folder of the π-ViT authors' .h5 feature files. With `logits`, those take
+    the features' place.
     """
     if Path(source).is_dir() and not has_card(epath.Path(source)):
+        if logits:
+            raise UserError(f"{source}: not a run or a model, which distilling logits needs")
         return _stored_features(Path(source), dataset, indices)
     teacher = load_model(source)
     teacher.check_layout(dataset)
     _refuse_leak(teacher, dataset, protocol)
+    if logits and teacher.card.class_names != dataset.protocol(protocol).class_names:
+        raise UserError(f"{source}: its classes are not those of {dataset.path}, so its logits cannot teach")
     indices = usable(dataset, teacher.task.examples, indices)
     if not len(indices):
         needs = describe_needs(teacher.task.examples)
         raise UserError(f"{dataset.path}: no training sample has the {needs} that the teacher {source} reads")
 
-    digest = _digest(
-        json.dumps(teacher.card.settings, sort_keys=True).encode(), *jax.tree.leaves(teacher.variables)
-    )
-    file = cache_folder("teacher") / f"{_digest(digest.encode(), dataset.fingerprint.encode(), indices)}.npy"
+    digest = model_digest(teacher)
+    key = _digest(digest.encode(), dataset.fingerprint.encode(), indices, b"logits" * logits)
+    file = cache_folder("teacher") / f"{key}.npy"
     if hosts.any_host([not file.exists()])[0]:
-        _compute(teacher, dataset, indices, mesh, file)
+        _compute(teacher, dataset, indices, mesh, file, logits)
     else:
         say(f"using the cached features of {source}")
     return TeacherFeatures(digest, file, {int(index): row for row, index in enumerate(indices)})
 
 
-def _compute(teacher: Loaded, dataset: Dataset, indices: np.ndarray, mesh: Mesh, file: Path) -> None:
-    evaluator = Evaluator(teacher.task, mesh, teacher.task.config.batch_size, mean_features)
+def model_digest(model: Loaded) -> str:
+    # The stored settings, so that a release which adds a config key does not make it another model.
+    settings = json.dumps(Card.read(epath.Path(model.source)).settings, sort_keys=True)
+    return _digest(settings.encode(), *jax.tree.leaves(model.variables))
+
+
+def _compute(
+    teacher: Loaded, dataset: Dataset, indices: np.ndarray, mesh: Mesh, file: Path, logits: bool
+) -> None:
+    evaluator = Evaluator(
+        teacher.task, mesh, teacher.task.config.batch_size, mean_logits if logits else mean_features
+    )
     variables = meshes.put_weights(teacher.variables, meshes.weight_shardings(teacher.variables, mesh, {}))
     bar = progress_bar(total=len(indices), desc="teacher features", unit="clip", disable=not hosts.is_lead())
     with tempfile.TemporaryDirectory(dir=file.parent) as scratch, bar:

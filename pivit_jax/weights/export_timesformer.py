@@ -16,6 +16,10 @@ def as_transformers(card: Card, arrays: Arrays) -> tuple[Arrays, dict[str, Any],
         raise UserError(f"transformers has no '{settings['task']}' model")
     if settings["model.tubelet"] != 1:
         raise UserError("transformers' TimeSformer has no tubelets")
+    if "params/backbone/distillation_position" in arrays:
+        raise UserError("transformers' TimeSformer has no distillation token")
+    if settings.get("tokens.keep", 1) < 1:
+        raise UserError("transformers' TimeSformer drops no tokens")
     ours = {
         path.removeprefix("params/").removeprefix("backbone/"): np.asarray(x) for path, x in arrays.items()
     }

@@ -98,3 +98,18 @@ def test_the_actor_crop_follows_the_joints_through_gaps():
     assert views["actor"].min() > 200
     assert views["video"].mean() < 100
     assert maker.views(dataclasses.replace(sample, joints2d=None))["actor"].mean() < 100
+
+
+def test_a_virtual_camera_turns_and_projects_as_a_pinhole_does():
+    sample, shape = sample_of(6), {"sampling": "single", "frames": 6}
+    plain = examples(**shape).views(sample)["skeleton"]
+    x, y, z = np.moveaxis(plain, -1, 0)
+    turned = examples(**shape, turn_degrees=90).views(sample)["skeleton"]
+    np.testing.assert_allclose(turned, np.stack([z, y, -x], -1), atol=1e-5)
+
+    image = Joints((np.stack([z, -y], -1) / (10 - x[..., None]))[0], sample.joints3d.valid)
+    expected = examples(**shape, source="joints2d").views(Sample("image", frames=6, joints2d=image))[
+        "skeleton"
+    ]
+    projected = examples(**shape, source="projected", turn_degrees=90).views(sample)["skeleton"]
+    np.testing.assert_allclose(projected, expected, atol=1e-4)

@@ -28,6 +28,18 @@ def test_the_last_blocks_shortcut_changes_nothing(variables):
     )
 
 
+def test_a_distillation_token_is_treated_as_the_class_token_is(variables):
+    params, video = variables["params"], clip(2, 4, 16, 16)
+    encode = jax.jit(MODEL.clone(distillation_token=True).apply)
+    first, second = params["class_position"], -params["class_position"]
+    one, swapped = (
+        encode({"params": params | {"class_position": a, "distillation_position": b}}, video)
+        for a, b in ((first, second), (second, first))
+    )
+    assert relative_error(one.distillation, swapped.features) < 1e-5
+    assert relative_error(one.distillation, one.features) > 1e-2
+
+
 def test_doubling_every_frame_changes_nothing(variables):
     video, encode = clip(1, 4, 16, 16), jax.jit(MODEL.apply)
     assert (

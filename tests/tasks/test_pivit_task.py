@@ -1,6 +1,8 @@
 import jax
 import numpy as np
 import pytest
+import scipy.special
+import scipy.stats
 
 from pivit_jax.data import synthetic
 from pivit_jax.tasks.pivit import PiViTTask
@@ -101,3 +103,44 @@ def test_inference_keeps_the_positions_that_2d_sim_scores_highest():
     np.testing.assert_allclose(logits, run(scores).logits, atol=1e-5)
     assert np.abs(logits - run(-scores).logits).max() > 1e-3
     assert np.isfinite(jax.jit(task.loss)(variables, batch, jax.random.key(0)).value)
+
+
+@pytest.mark.parametrize("token", ["class", "distillation"])
+@pytest.mark.parametrize("target", ["features", "logits"])
+def test_distillation_baselines_follow_their_definitions(target, token):
+    task, batch = task_and_batch(
+        tiny.NO_POSES | {"distil.target": target, "distil.token": token, "model.drop_path": 0}
+    )
+    variables, video = random_like(task.variable_shapes), np.float32(batch["video"]) / 128 - 1
+    params, teacher = (
+        variables["params"],
+        batch["teacher"][:, :1, :6] if target == "logits" else batch["teacher"],
+    )
+    terms = jax.jit(task.loss)(
+        variables, batch | {"video": video, "teacher": teacher}, jax.random.key(0)
+    ).metrics
+    encoding = jax.jit(task.model.backbone.apply)({"params": params["backbone"]}, video)
+    assert np.allclose(encoding.features, encoding.distillation) == (token == "class")
+
+    def dense(name, x):
+        return x @ params[name]["kernel"] + params[name]["bias"]
+
+    logits = dense("head", encoding.features)
+    if target == "features":
+        expected = np.mean((dense("distil_projection", encoding.distillation) - teacher.mean(1)) ** 2)
+    else:
+        student = dense("head" if token == "class" else "distil_head", encoding.distillation)
+        soft = [scipy.special.softmax(x / 3, axis=1) for x in (teacher[:, 0], student)]
+        expected, logits = 9 * scipy.stats.entropy(*soft, axis=1).mean(), (logits + student) / 2
+    assert terms["distil_loss"] == pytest.approx(expected, rel=1e-4)
+    np.testing.assert_allclose(jax.jit(task.logits)(variables, video=video), logits, atol=1e-4)
+
+
+def test_pose_noise_is_uniform_from_zero_to_its_level():
+    task, batch = task_and_batch({"noise.joints": 20, "noise.features": 2})
+    batch["teacher"] = np.tile(batch["teacher"], (1, 20, 1)) * np.float32([1, 50])[:, None, None]
+    noisy = task.objective.with_noise(batch, jax.random.key(0))
+    levels = {"joints": 20, "teacher": 2 * batch["teacher"].std((1, 2), keepdims=True)}
+    for name, level in levels.items():
+        assert scipy.stats.kstest(np.ravel((noisy[name] - batch[name]) / level), "uniform").pvalue > 0.01
+    assert noisy["video"] is batch["video"]

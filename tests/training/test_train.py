@@ -7,6 +7,7 @@ import shutil
 import jax
 import numpy as np
 import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import pivit_jax
 from pivit_jax.cli import main
@@ -55,8 +56,11 @@ def test_logs_hold_losses_speed_and_waiting(tiny_pivit):
         assert min(*terms, line["clips_per_second"], line["mfu"]) > 0
         assert 0 <= line["data_wait_seconds"] <= line["step_seconds"]
     assert [line["epoch"] for line in log_of(tiny_pivit, "validation")] == [1, 2]
-    (events,) = (tiny_pivit / "tensorboard").iterdir()
-    assert all(tag in events.read_bytes() for tag in (b"train/mfu", b"validation/top1"))
+    events = EventAccumulator(str(tiny_pivit / "tensorboard")).Reload()
+    assert [event.value for event in events.Scalars("train/loss")] == pytest.approx(
+        [line["loss"] for line in log_of(tiny_pivit)]
+    )
+    assert len(events.Scalars("validation/top1")) == 2
 
 
 def test_evaluation_needs_no_poses_and_counts_each_video_once(tiny_pivit, figures, tmp_path, capsys):

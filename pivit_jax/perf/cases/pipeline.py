@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import json
 import os
 import subprocess
 import sys
@@ -15,6 +14,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from etils import epath
 
 import pivit_jax
 from pivit_jax.config import override
@@ -25,7 +25,7 @@ from pivit_jax.errors import UserError
 from pivit_jax.perf.cases.setting import Setting
 from pivit_jax.perf.peers import video as video_peer
 from pivit_jax.perf.race import Ours, Race
-from pivit_jax.training.log import FILE_NAME
+from pivit_jax.training.log import read_log
 
 # (frames, height, width) of the source files: Smarthome's and NTU's resolutions, at a typical length.
 SOURCES = {"toy": (12, 48, 64), "small": (90, 480, 640), "large": (90, 1080, 1920)}
@@ -90,7 +90,7 @@ def train(setting: Setting) -> Race:
         with tempfile.TemporaryDirectory(dir=folder) as run:
             pivit_jax.train(config, dataset.path, run)
             # Metrics are read a step late, so the first and last lines do not span one whole step.
-            lines = [json.loads(line) for line in (Path(run) / FILE_NAME).read_text().splitlines()][1:-1]
+            lines = read_log(epath.Path(run))[1:-1]
         step, waiting = (
             np.mean([line[key] for line in lines]) for key in ("step_seconds", "data_wait_seconds")
         )

@@ -1,0 +1,20 @@
+"""Every picture of a report. Each function returns a matplotlib `Figure`, which a notebook shows."""
+
+from pivit_jax.analysis.attribution import grad_cam_figure, joint_distance_figure, joint_map_figure
+from pivit_jax.analysis.classes import class_accuracy_figure, class_gain_figure, confusion_figure
+from pivit_jax.analysis.curves import training_figure
+from pivit_jax.analysis.embedding import embedding_figure
+from pivit_jax.analysis.pole_codes import code_figure, pole_figure
+
+__all__ = [
+    "class_accuracy_figure",
+    "class_gain_figure",
+    "code_figure",
+    "confusion_figure",
+    "embedding_figure",
+    "grad_cam_figure",
+    "joint_distance_figure",
+    "joint_map_figure",
+    "pole_figure",
+    "training_figure",
+]
