@@ -32,7 +32,9 @@ def dynamics(setting: Setting, train: bool, classify: bool = False) -> Race:
     variables = harness.our_variables(theirs, "dynamics")
 
     clips = setting.clips(cpu=(72, 144), accelerator=(72, 1536))
-    series = 0.5 + 0.05 * rng.standard_normal((clips, FRAMES, 2 * len(layout)), np.float32).cumsum(1)
+    # Large enough to turn on about a fifth of the bits. With none on, the head would normalise mere rounding.
+    size = 200 if setting.toy else 10
+    series = size * (0.5 + 0.05 * rng.standard_normal((clips, FRAMES, 2 * len(layout)), np.float32).cumsum(1))
     skeleton, label = series.reshape(clips, 1, FRAMES, -1, 2), rng.integers(CLASSES, size=clips)
     batch = {"skeleton": skeleton, "valid": np.ones(skeleton.shape[:-1], bool), "label": label}
 
