@@ -26,6 +26,16 @@ class HyperformerOutputs(NamedTuple):
     features: Array  # (batch, frames, width): the last unit's output, averaged over people and joints
 
 
+class Kernel(nn.Module):
+    """The weights of a dense layer without a bias, to be set beside others in one product."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, inputs: int) -> Array:
+        return self.param("kernel", small_normal, (inputs, self.features))
+
+
 class HypergraphAttention(nn.Module):
     layout: JointLayout
     width: int
@@ -34,41 +44,48 @@ class HypergraphAttention(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        joints, channels = len(self.layout), self.width // self.heads
-        dense = functools.partial(
-            nn.Dense, self.width, use_bias=False, kernel_init=small_normal, dtype=x.dtype
-        )
+        joints, inputs, channels = len(self.layout), x.shape[-1], self.width // self.heads
+        frames = x.reshape(-1, joints, inputs)
+
+        def project(y: Array, *names: str) -> Array:
+            kernels = [Kernel(self.width, name=name)(inputs) for name in names]
+            return affine(y, jnp.hstack(kernels), jnp.zeros(()))
+
+        def over_joints(matrix: np.ndarray, y: Array) -> Array:
+            return jnp.broadcast_to(matrix.astype(x.dtype), (len(y), *matrix.shape)) @ y
 
         def by_head(y: Array) -> Array:
-            return y.reshape(*y.shape[:-1], self.heads, channels)
+            """(frames, heads, joints, channels): whole rows move, and products need no further transpose."""
+            return y.reshape(len(y), -1, self.heads, channels).swapaxes(1, 2)
 
         membership = np.eye(max(self.layout.parts) + 1)[list(self.layout.parts)]  # (joints, parts)
-        part_means = jnp.einsum("ntjc,jp->ntpc", x, (membership / membership.sum(0)).astype(x.dtype))
-        parts = by_head(
-            jnp.einsum("ntpc,jp->ntjc", dense(name="parts")(part_means), membership.astype(x.dtype))
-        )
-        normed = nn.LayerNorm(epsilon=1e-5, dtype=x.dtype, use_fast_variance=False, name="norm")(x)
-        query, key, value = (by_head(dense(name=name)(normed)) for name in ("query", "key", "value"))
+        part_means = over_joints((membership / membership.sum(0)).T, frames)
+        parts = over_joints(membership, project(part_means, "parts"))
+        normed = nn.LayerNorm(epsilon=1e-5, dtype=x.dtype, use_fast_variance=False, name="norm")(frames)
+        query, key, value = jnp.split(project(normed, "query", "key", "value"), 3, axis=-1)
 
         hops = self.layout.hops()
-        hop_keys = by_head(self.param("hop_keys", _zeros, (hops.max() + 1, self.width))[hops]).astype(x.dtype)
+        hop_keys = self.param("hop_keys", _zeros, (hops.max() + 1, self.width))[hops].astype(x.dtype)
         part_query = self.param("part_query", _zeros, (self.heads, channels)).astype(x.dtype)
+        by_hops = (
+            by_head(query).transpose(2, 1, 0, 3) @ by_head(hop_keys).mT
+        )  # (joints, heads, frames, joints)
         scores = (
-            jnp.einsum("ntihc,ntjhc->nthij", query, key + parts, preferred_element_type=jnp.float32)
-            + jnp.einsum("ntihc,ijhc->nthij", query, hop_keys)
-            + jnp.einsum("hc,ntjhc->nthj", part_query, parts)[..., None, :]
+            jnp.matmul(by_head(query), by_head(key + parts).mT, preferred_element_type=jnp.float32)
+            + by_hops.transpose(2, 1, 0, 3)
+            + (by_head(parts) * part_query[:, None]).sum(-1)[:, :, None]
         )
         gain = self.param("gain", _zeros, (1,))
         graph = self.param("graph", lambda _: jnp.tile(jnp.eye(joints), (self.heads, 1, 1)))
         mixing = gain * jax.nn.softmax(scores * channels**-0.5) + graph
-        mixed = jnp.einsum("nthij,ntjhc->ntihc", mixing.astype(x.dtype), value)
+        mixed = (mixing.astype(x.dtype) @ by_head(value)).swapaxes(1, 2)
 
         # A block-diagonal product is far faster than XLA's grouped convolution, above all its gradient.
         group = self.width // self.groups
         blocks = self.param("out_kernel", small_normal, (self.groups, group, group))
         bias = self.param("out_bias", _zeros, (self.width,))
         update = affine(mixed.reshape(*x.shape[:-1], self.width), jax.scipy.linalg.block_diag(*blocks), bias)
-        return update + (x if x.shape[-1] == self.width else dense(name="skip")(x))
+        return update + (x if x.shape[-1] == self.width else project(x, "skip"))
 
 
 def _taps(x: Array, count: int, dilation: int, stride: int) -> list[Array]:

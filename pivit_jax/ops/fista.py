@@ -25,6 +25,27 @@ class _Problem(NamedTuple):
     thresholds: Array  # (atoms, 1, columns)
 
 
+class _Iterate(NamedTuple):
+    codes: Array  # (atoms, group, columns)
+    previous: Array  # the codes before
+    previous_fit: Array  # (frames, group, columns): the dictionary times those
+
+
+class _Adjoint(NamedTuple):
+    """The gradient of an `_Iterate`, left as terms so that one pass over memory can add and use them."""
+
+    through_fit: Array  # these three are like the codes
+    moved: Array  # of the next iteration, before its shrinkage
+    later_moved: Array  # of the one after
+    momenta: Array  # (2,) of those two iterations
+    previous_fit: Array
+
+    def of_iterate(self) -> _Iterate:
+        momentum, later_momentum = self.momenta
+        codes = self.through_fit + (1 + momentum) * self.moved - later_momentum * self.later_moved
+        return _Iterate(codes, -momentum * self.moved, self.previous_fit)
+
+
 def fista(
     dictionary: Array,
     series: Array,
@@ -45,22 +66,15 @@ def fista(
     shapes = [(frames, 1, columns), (atoms, 1, columns), (atoms, group, columns)]
     chex.assert_shape([mask, penalties, start], shapes)
     problem = _Problem(dictionary, step * dictionary.T, series, mask.astype(series.dtype), step * penalties)
-
-    def iterate(state: tuple[Array, Array], momentum: Array) -> tuple[tuple[Array, Array], None]:
-        codes, previous = state
-        return (_proximal_step(problem, codes + momentum * (codes - previous)), codes), None
-
-    @jax.checkpoint
-    def segment(state: tuple[Array, Array], momenta: Array) -> tuple[tuple[Array, Array], None]:
-        return jax.lax.scan(iterate, state, momenta)
-
     momenta = jnp.asarray(_momenta(iterations), series.dtype)
     length = math.isqrt(iterations)
     whole = iterations - iterations % length
-    state, _ = jax.lax.scan(segment, (start, start), momenta[:whole].reshape(-1, length))
-    if whole < iterations:
-        state, _ = segment(state, momenta[whole:])
-    return state[0]
+    state, _ = jax.lax.scan(
+        lambda state, momenta: (_segment(problem, state, momenta), None),
+        _Iterate(start, start, jnp.zeros_like(series)),
+        momenta[:whole].reshape(-1, length),
+    )
+    return (_segment(problem, state, momenta[whole:]) if whole < iterations else state).codes
 
 
 def safe_step(dictionary: Array, squarings: int) -> Array:
@@ -99,49 +113,86 @@ def _times(matrix: Array, values: Array) -> Array:
     return jnp.tensordot(matrix, values, 1, precision=PRECISION)
 
 
-def _outer(left: Array, right: Array) -> Array:
-    return jnp.einsum("igc,jgc->ij", left, right, precision=PRECISION)
+def _transposed(matrix: Array) -> Array:
+    """A real copy. Folded into a product, a transpose takes XLA off its fast kernels on CPUs."""
+    return jax.lax.optimization_barrier(matrix.T)
+
+
+def _outer(like_codes: Array, like_series: Array) -> Array:
+    """(atoms, frames), summed over the columns. Only the smaller operand is transposed."""
+    return _times(
+        like_codes.reshape(len(like_codes), -1), _transposed(like_series.reshape(len(like_series), -1))
+    )
+
+
+def _iterations(problem: _Problem, state: _Iterate, momenta: Array) -> tuple[_Iterate, tuple[Array, Array]]:
+    """The last state, and each iteration's starting codes and residual, which XLA drops if unused."""
+
+    def iterate(state: _Iterate, momentum: Array) -> tuple[_Iterate, tuple[Array, Array]]:
+        # Through the residual, not the Gram matrix: fewer products, and no cancellation between large terms.
+        # The fit is linear in the codes, so the point looked ahead to, which is large, is never stored.
+        fit = _times(problem.dictionary, state.codes)
+        residual = problem.mask * (fit + momentum * (fit - state.previous_fit) - problem.series)
+        moved = state.codes + momentum * (state.codes - state.previous) - _times(problem.descent, residual)
+        return _Iterate(_shrink(moved, problem.thresholds), state.codes, fit), (state.codes, residual)
+
+    return jax.lax.scan(iterate, state, momenta, unroll=2)  # in pairs, iterates swap places without a copy
 
 
 @jax.custom_vjp
-def _proximal_step(problem: _Problem, point: Array) -> Array:
-    return _proximal_step_forward(problem, point)[0]
+def _segment(problem: _Problem, state: _Iterate, momenta: Array) -> _Iterate:
+    return _iterations(problem, state, momenta)[0]
 
 
-def _proximal_step_forward(problem: _Problem, point: Array) -> tuple[Array, tuple]:
-    # Through the residual, not the Gram matrix: fewer products, and no cancellation between large terms.
-    residual = problem.mask * (_times(problem.dictionary, point) - problem.series)
-    moved = point - _times(problem.descent, residual)
-    if moved.shape[1] == 1:
-        codes = moved - jnp.clip(moved, -problem.thresholds, problem.thresholds)
-    else:
-        norms = group_norms(moved, 1)
-        codes = moved * jnp.where(norms > problem.thresholds, 1 - problem.thresholds / norms, 0)
-    return codes, (problem, point, residual, codes)
+def _segment_backward(
+    inputs: tuple[_Problem, _Iterate, Array], d_state: _Iterate
+) -> tuple[_Problem, _Iterate, None]:
+    problem, _, momenta = inputs
+    last, (starts, residuals) = _iterations(*inputs)
+    dictionary_t, descent_t = _transposed(problem.dictionary), _transposed(problem.descent)
 
+    def undo(carry: tuple[_Problem, _Adjoint, Array], saved: tuple[Array, ...]) -> tuple[tuple, None]:
+        (total, adjoint, result), (codes, residual, momentum) = carry, saved
+        d_moved, d_thresholds = _unshrink(result, problem.thresholds, adjoint.of_iterate().codes)
+        d_series = problem.mask * _times(descent_t, d_moved)
+        d_fit = adjoint.previous_fit - (1 + momentum) * d_series
+        total = total._replace(
+            dictionary=total.dictionary + _outer(codes, d_fit),
+            descent=total.descent - _outer(d_moved, residual),
+            series=total.series + d_series,
+            thresholds=total.thresholds + d_thresholds,
+        )
+        through_fit, both = _times(dictionary_t, d_fit), jnp.stack([momentum, adjoint.momenta[0]])
+        return (total, _Adjoint(through_fit, d_moved, adjoint.moved, both, momentum * d_series), codes), None
 
-def _proximal_step_backward(saved: tuple, d_codes: Array) -> tuple[_Problem, Array]:
-    """The shrinkage's Jacobian is read off its output, so that nothing else need be kept."""
-    problem, point, residual, codes = saved
-    if codes.shape[1] == 1:
-        d_moved = jnp.where(codes != 0, d_codes, 0)
-        d_thresholds = -jnp.sign(codes) * d_codes
-    else:
-        norms = group_norms(codes, 1)
-        direction = jnp.where(norms > 0, codes / norms, 0)
-        along = jnp.sum(direction * d_codes, axis=1, keepdims=True)
-        shrinkage = jnp.where(norms > 0, norms / (norms + problem.thresholds), 0)
-        d_moved = shrinkage * d_codes + (1 - shrinkage) * along * direction
-        d_thresholds = -along
-    d_series = problem.mask * _times(problem.descent.T, d_moved)
-    d_problem = _Problem(
-        dictionary=-_outer(d_series, point),
-        descent=-_outer(d_moved, residual),
-        series=d_series,
-        mask=jnp.zeros_like(problem.mask),
-        thresholds=d_thresholds,
+    # With a momentum of -1, `moved` passes to the previous codes as it is, and to no others.
+    as_given = jnp.array([-1, 0], momenta.dtype)
+    adjoint = _Adjoint(d_state.codes, d_state.previous, d_state.previous, as_given, d_state.previous_fit)
+    carry = jax.tree.map(jnp.zeros_like, problem._replace(dictionary=dictionary_t)), adjoint, last.codes
+    (d_problem, adjoint, _), _ = jax.lax.scan(
+        undo, carry, (starts, residuals, momenta), reverse=True, unroll=2
     )
-    return d_problem, d_moved - _times(problem.dictionary.T, d_series)
+    return d_problem._replace(dictionary=d_problem.dictionary.T), adjoint.of_iterate(), None
 
 
-_proximal_step.defvjp(_proximal_step_forward, _proximal_step_backward)
+_segment.defvjp(lambda *inputs: (_segment(*inputs), inputs), _segment_backward)
+
+
+def _shrink(values: Array, thresholds: Array) -> Array:
+    """Shortens each group, along the second axis, by its threshold."""
+    if values.shape[1] == 1:
+        return values - jnp.clip(values, -thresholds, thresholds)
+    norms = group_norms(values, 1)
+    return values * jnp.where(norms > thresholds, 1 - thresholds / norms, 0)
+
+
+def _unshrink(codes: Array, thresholds: Array, d_codes: Array) -> tuple[Array, Array]:
+    """The gradients of `_shrink`'s arguments, read off its result."""
+    if codes.shape[1] == 1:
+        d_values = jnp.where(codes != 0, d_codes, 0)
+        return d_values, -jnp.sign(codes) * d_values
+    norms = group_norms(codes, 1)
+    direction = jnp.where(norms > 0, codes / norms, 0)
+    along = jnp.sum(direction * d_codes, axis=1, keepdims=True)
+    shrinkage = jnp.where(norms > 0, norms / (norms + thresholds), 0)
+    return shrinkage * d_codes + (1 - shrinkage) * along * direction, -along

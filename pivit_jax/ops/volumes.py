@@ -5,9 +5,30 @@ import functools
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 Triple = tuple[int, int, int]
+
+SIDE_BY_SIDE = 4  # XLA runs a convolution on one core, but independent ones on several
+
+# Winograd's minimal filtering F(4, 3) (Lavin and Gray, 2016): four outputs from six products, not twelve.
+_INPUT_MIX = np.array(
+    [
+        [4, 0, -5, 0, 1, 0],
+        [0, -4, -4, 1, 1, 0],
+        [0, 4, -4, -1, 1, 0],
+        [0, -2, -1, 2, 1, 0],
+        [0, 2, -1, -2, 1, 0],
+        [0, 4, 0, -5, 0, 1],
+    ]
+)
+_KERNEL_MIX = (
+    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], np.float32) / 24
+)
+_OUTPUT_MIX = np.array(
+    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]], np.float32
+)
 
 
 def convolve(x: Array, kernel: Array, strides: Triple) -> Array:
@@ -23,15 +44,20 @@ def convolve(x: Array, kernel: Array, strides: Triple) -> Array:
 
     def by_frame(x: Array, kernel: Array) -> Array:
         """Neighbouring frames as channels of a 2D convolution, for which CPUs have far better kernels."""
-        stacked = jnp.concatenate(_taps(x, 1, window[0], strides[0], x.shape[1] // strides[0]), axis=-1)
-        flat = jnp.concatenate(list(kernel), axis=-2)
-        images = stacked.reshape(-1, *stacked.shape[2:])
-        y = jax.lax.conv_general_dilated(
-            images, flat, strides[1:], padding[1:], dimension_numbers=_axes("HW")
-        )
-        return y.reshape(*stacked.shape[:2], *y.shape[1:])
+        flat, frames = jnp.concatenate(list(kernel), axis=-2), x.shape[1] // strides[0]
+        taps, parts = _taps(x, 1, window[0], strides[0], frames), []
+        for part in np.array_split(range(frames), min(frames, SIDE_BY_SIDE)):
+            stacked = jnp.concatenate([tap[:, part[0] : part[-1] + 1] for tap in taps], axis=-1)
+            images = stacked.reshape(-1, *stacked.shape[2:])
+            y = jax.lax.conv_general_dilated(
+                images, flat, strides[1:], padding[1:], dimension_numbers=_axes("HW")
+            )
+            parts.append(y.reshape(*stacked.shape[:2], *y.shape[1:]))
+        return jnp.concatenate(parts, axis=1)
 
-    return jax.lax.platform_dependent(x, kernel, cpu=by_frame, default=direct)
+    # Winograd's transforms round too coarsely for bfloat16.
+    tiled = (window, strides, x.dtype) == ((3, 3, 3), (1, 1, 1), jnp.float32)
+    return jax.lax.platform_dependent(x, kernel, cpu=_winograd if tiled else by_frame, default=direct)
 
 
 def max_pool(x: Array, window: Triple, strides: Triple) -> Array:
@@ -42,6 +68,26 @@ def max_pool(x: Array, window: Triple, strides: Triple) -> Array:
     for axis, (size, stride) in enumerate(zip(window, strides, strict=True), start=1):
         x = functools.reduce(jnp.maximum, _taps(x, axis, size, stride, -(-x.shape[axis] // stride)))
     return x
+
+
+def _winograd(x: Array, kernel: Array) -> Array:
+    """A 3×3×3 convolution in tiles of 4 frames by 4 rows, with a quarter of the multiplications."""
+    batch, frames, rows, columns, channels = x.shape
+    tiles = -(-frames // 4), -(-rows // 4)
+    for axis, count in zip((1, 3), tiles, strict=True):  # each turn puts a new axis of six in front
+        taps = _taps(x, axis, 6, 4, count)
+        terms = [
+            [weight * tap for weight, tap in zip(row, taps, strict=True) if weight]
+            for row in _INPUT_MIX.tolist()
+        ]
+        x = jnp.stack([functools.reduce(jnp.add, row) for row in terms])
+    x = jnp.concatenate(_taps(x, 5, 3, 1, columns), axis=-1).reshape(36, -1, 3 * channels)
+    kernel = jnp.einsum("at,bh,thwcf->bawcf", _KERNEL_MIX, _KERNEL_MIX, kernel).reshape(36, 3 * channels, -1)
+    y = jnp.tensordot(np.kron(_OUTPUT_MIX, _OUTPUT_MIX), x @ kernel, 1).reshape(
+        4, 4, batch, *tiles, columns, -1
+    )
+    y = y.transpose(2, 3, 1, 4, 0, 5, 6).reshape(batch, 4 * tiles[0], 4 * tiles[1], columns, -1)
+    return y[:, :frames, :rows]
 
 
 def _taps(x: Array, axis: int, size: int, stride: int, outputs: int) -> list[Array]:

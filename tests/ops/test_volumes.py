@@ -22,6 +22,25 @@ def test_convolution_agrees_with_torch(side, stride):
     assert relative_error(convolve(VOLUME, kernel, (stride,) * 3), expected.numpy()) < 1e-5
 
 
+@pytest.mark.parametrize("shape", [(1, 8, 12, 3, 5), (3, 1, 1, 1, 2), (2, 6, 7, 9, 4)])
+def test_winograd_gradients_agree_with_the_direct_convolution(shape):
+    rng = np.random.default_rng(0)
+    x, kernel, weights = (
+        rng.standard_normal(s, np.float32) for s in (shape, (3, 3, 3, shape[-1], 2), (*shape[:4], 2))
+    )
+
+    def direct(x, kernel, strides):
+        return jax.lax.conv_general_dilated(
+            x, kernel, strides, "SAME", dimension_numbers=("NTHWC", "THWIO", "NTHWC")
+        )
+
+    ours, expected = (
+        jax.jit(jax.grad(lambda *both, f=f: (f(*both, (1, 1, 1)) * weights).sum(), (0, 1)))(x, kernel)
+        for f in (convolve, direct)
+    )
+    assert max(map(relative_error, ours, expected)) < 1e-5
+
+
 def test_both_forms_of_convolution_have_one_shape():
     function = jax.jit(lambda x, kernel: convolve(x, kernel, (2, 2, 2)))
     kernel = np.zeros((7, 7, 7, 3, 4), np.float32)

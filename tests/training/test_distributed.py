@@ -135,14 +135,14 @@ def test_one_host_opens_no_socket(figures, tmp_path):
 def test_host_memory_is_flat_over_ten_thousand_steps(figures, tiny_teacher, tmp_path, task):
     import psutil
 
-    long = {"epochs": 30, "data.repeats": 100, "log_every": 100}
+    long = {"epochs": 30, "batch_size": 2, "data.repeats": 25, "log_every": 100}
     long |= {"teacher": tiny_teacher} if task == "pivit" else {"stage_order": ()}
     with jobs.Job(tiny.command(task, figures.path, tmp_path / "run", long)) as job:
         resident = []
-        for step in (2000, 12000):
+        for step in range(2000, 12001, 2000):
             assert job.until(
                 lambda step=step: any(line["step"] >= step for line in jobs.log_of(tmp_path / "run")), 1
             )
             resident.append(psutil.Process(job.processes[0].pid).memory_info().rss / 1e6)
-    print(f"{task}: {resident[0]:.0f} MB at step 2,000 and {resident[1]:.0f} MB at step 12,000")
-    assert resident[1] - resident[0] < 30
+    print(f"{task}: {resident[0]:.0f} MB at step 2,000 and {resident[-1]:.0f} MB at step 12,000")
+    assert resident[-1] - resident[0] < 30

@@ -19,7 +19,7 @@ ROLES: dict[str, tuple[str, str, dict[str, Any]]] = {
     # Fusion weights are fitted on validation samples, which the models must not have seen.
     "video": ("pivit", "pivit_jhmdb_small", {"data.train_split": "train"}),
     "hyperformer": ("hyperformer", "hyperformer_nucla_small", {"data.train_split": "train"}),
-    "binary": ("cvar", "cvar_nucla_paper", {}),
+    "binary": ("cvar", "cvar_nucla_paper_small", {}),
     "invariant": ("cvar", "cvar_nucla", {}),
     "two_stream": ("cvar", "cvar_jhmdb_small", {}),
 }
