@@ -16,6 +16,7 @@ from pivit_jax.analysis.page import Part, Picture, render
 from pivit_jax.analysis.pole_codes import has_poles
 from pivit_jax.analysis.scored import Scored, score
 from pivit_jax.analysis.thumbnails import thumbnail
+from pivit_jax.buckets import local
 from pivit_jax.data.files import PathLike, written_whole
 from pivit_jax.data.loader import usable
 from pivit_jax.data.sample import Sample
@@ -39,7 +40,7 @@ def report(
     runs = runs if isinstance(runs, list | tuple) else [runs]
     if not 1 <= len(runs) <= MOST_RUNS:
         raise UserError(f"a report takes 1 to {MOST_RUNS} runs")
-    _check_place(Path(out))
+    _check_place(local(out))
     each = [score(run, data, split, settings) for run in runs]
     sections = [("Summary", [_summary(each), *_joint_distances(each)])]
     sections += [

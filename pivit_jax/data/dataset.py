@@ -11,6 +11,7 @@ from typing import Any, SupportsIndex
 from array_record.python.array_record_data_source import ArrayRecordDataSource
 from etils import epath
 
+from pivit_jax.buckets import absolute
 from pivit_jax.data.benchmarks import benchmark
 from pivit_jax.data.files import PathLike, blame
 from pivit_jax.data.index import Index
@@ -93,7 +94,7 @@ class Dataset:
 
 def open_dataset(path: PathLike) -> Dataset:
     """The data set that `pivit prepare` wrote to a local folder or a gs:// address."""
-    folder = epath.Path(path if "://" in str(path) else Path(path).resolve())
+    folder = absolute(path)
     if not (folder / DESCRIPTION_FILE).exists():
         if folder.name.endswith(UNFINISHED_SUFFIX) or epath.Path(f"{folder}{UNFINISHED_SUFFIX}").exists():
             raise UserError(f"{path}: its preparation did not finish; run the same `pivit prepare` again")

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+from pivit_jax.buckets import local
 from pivit_jax.errors import UserError
 
 PathLike = str | os.PathLike[str]
@@ -53,7 +54,7 @@ def unused(path: PathLike) -> Path:
     """`path`, once it is known that writing there overwrites nothing."""
     if os.path.lexists(path):
         raise UserError(f"{path}: it already exists; remove it, or choose another name")
-    return Path(path)
+    return local(path)
 
 
 def read_class_names(path: PathLike) -> list[str]:
@@ -80,7 +81,7 @@ def blame(path: object, *expected: type[Exception], cause: str = "") -> Iterator
 @contextlib.contextmanager
 def written_whole(path: PathLike) -> Iterator[Path]:
     """Gives a path to write to, which takes the place of `path` only once the block has finished."""
-    path = Path(path)
+    path = local(path)
     draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     with blame(path):
         path.parent.mkdir(parents=True, exist_ok=True)

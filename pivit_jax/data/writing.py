@@ -11,6 +11,7 @@ from typing import Any
 import filelock
 from array_record.python.array_record_module import ArrayRecordWriter
 
+from pivit_jax.buckets import local
 from pivit_jax.data.dataset import DESCRIPTION_FILE, FORMAT_VERSION, INDEX_FILE, UNFINISHED_SUFFIX
 from pivit_jax.data.files import PathLike, blame, written_whole
 from pivit_jax.data.index import Index, Row
@@ -106,9 +107,7 @@ class DatasetWriter:
 @contextlib.contextmanager
 def dataset_writer(out: PathLike) -> Iterator[DatasetWriter]:
     """A writer for `out`, which must be new or empty, and which nothing else is writing."""
-    if "://" in str(out):
-        raise UserError(f"{out}: prepare into a local folder, then copy it there")
-    out = Path(out).resolve()
+    out = local(out).resolve()
     draft = out.with_name(out.name + UNFINISHED_SUFFIX)
     marker = draft / _MARKER_FILE
     with blame(out):

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import safetensors.numpy
 
+from pivit_jax.buckets import local
 from pivit_jax.data.files import PathLike, unused, written_whole
 from pivit_jax.errors import UserError, unknown
 from pivit_jax.tasks.loading import Loaded, load_model
@@ -24,7 +25,7 @@ def export_model(
     model: PathLike, out: PathLike, format: str = "", settings: Mapping[str, Any] | None = None
 ) -> list[Path]:
     """Writes `out` and its companions, and returns them. By default the format follows `out`'s suffix."""
-    out = Path(out)
+    out = local(out)
     is_safetensors_file = out.suffix.lower() == ".safetensors"
     format = format or ("safetensors" if is_safetensors_file else "stablehlo")
     if format not in FORMATS:

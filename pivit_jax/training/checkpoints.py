@@ -45,6 +45,7 @@ class Checkpoints:
         """Keeps these weights if none has scored higher. Of equal scores the later wins."""
         best_score, best_step = self._best_so_far
         if score >= best_score and step > best_step:
+            self._latest_writer.wait()  # Orbax's managers share barriers, so only one may write at a time
             self._best_writer.save(step, {"variables": state.variables}, {"score": score})
             self._best_so_far = score, step
 

@@ -3,12 +3,16 @@
 import importlib.util
 import ipaddress
 import os
+from typing import Any
 
 import jax
 
 from pivit_jax.errors import UserError
 
-HEARTBEAT_SECONDS = 30  # after which the others give a silent host up, and exit
+PATIENCE: dict[str, Any] = {
+    "heartbeat_timeout_seconds": 30,  # after which the others give a silent host up, and exit
+    "shutdown_timeout_seconds": 60,  # the same, for a host that left with an error
+}
 
 
 def join_cluster(
@@ -19,7 +23,7 @@ def join_cluster(
         return
     if (coordinator, hosts, host_id) == (None, None, None):
         if _in_slurm_step() or _in_tpu_pod():
-            jax.distributed.initialize(heartbeat_timeout_seconds=HEARTBEAT_SECONDS)
+            jax.distributed.initialize(**PATIENCE)
         return
     if coordinator is None or hosts is None or host_id is None or not 0 <= host_id < hosts:
         raise UserError(
@@ -36,7 +40,7 @@ def join_cluster(
             cluster_detection_method="deactivate",
             # JAX would listen on every interface. A name may mean loopback on its own host, so leave those.
             coordinator_bind_address=coordinator if _is_literal(address) else None,
-            heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
+            **PATIENCE,
         )
 
 

@@ -9,6 +9,7 @@ import filelock
 from etils import epath
 from ml_collections import ConfigDict
 
+from pivit_jax.buckets import is_bucket
 from pivit_jax.config import flatten
 from pivit_jax.errors import UserError
 from pivit_jax.tasks.loading import config_of
@@ -38,10 +39,6 @@ def exclusive(folder: epath.Path) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         hosts.on_lead(acquire)
         yield
-
-
-def is_bucket(folder: epath.Path) -> bool:
-    return "://" in str(folder)
 
 
 def has_started(folder: epath.Path) -> bool:

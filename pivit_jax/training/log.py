@@ -13,9 +13,9 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from pivit_jax.buckets import is_bucket
 from pivit_jax.data.files import blame
 from pivit_jax.progress import progress_bar
-from pivit_jax.training.folder import is_bucket
 
 FILE_NAME = "metrics.jsonl"
 

@@ -9,6 +9,7 @@ import numpy as np
 from etils import epath
 from flax import traverse_util
 
+from pivit_jax.buckets import local
 from pivit_jax.errors import UserError
 from pivit_jax.progress import say
 from pivit_jax.weights.card import Card
@@ -56,7 +57,7 @@ def read_model(path: epath.PathLike, which: str = "") -> Weights:
 
 def write_model(path: str | Path, card: Card, variables: dict[str, Any]) -> None:
     """Writes a new model folder, which appears whole or not at all."""
-    folder = Path(path)
+    folder = local(path)
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise UserError(f"{folder}: already exists; choose a new folder")
     folder.parent.mkdir(parents=True, exist_ok=True)

@@ -13,6 +13,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
+from pivit_jax.buckets import absolute
 from pivit_jax.errors import UserError
 from pivit_jax.progress import say
 
@@ -30,7 +31,7 @@ class Store:
     """Each step holds named trees of arrays, such as "variables", and a JSON record."""
 
     def __init__(self, folder: epath.Path) -> None:
-        self.folder = folder.resolve()  # Orbax takes absolute paths only
+        self.folder = absolute(folder)  # Orbax takes absolute paths only
 
     def steps(self) -> list[int]:
         """The finished checkpoints, newest first."""

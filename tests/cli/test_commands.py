@@ -37,6 +37,7 @@ def test_configs_lists_every_config_with_a_summary_and_shows_one(capsys):
         (["configs", "pivit_jhmdb_smal"], "did you mean 'pivit_jhmdb_small'"),
         (["configs", "missing.py"], "missing.py"),
         (["configs", "pivit_demo", "--config.seed"], "--config.seed needs a value"),
+        (["report", "run", "--out", "gs://bucket/page.html"], "gs://bucket/page.html: write to a local path"),
         (["demo", "--config.seed=1"], "takes no --config options"),
         (["import", "missing.pyth", "--out", "model"], "missing.pyth: no such file"),
     ],

@@ -15,6 +15,7 @@ from pivit_jax.analysis.studies.design import Row
 from pivit_jax.analysis.studies.estimated import estimation_seconds
 from pivit_jax.analysis.studies.runs import Runs, Stopped
 from pivit_jax.analysis.studies.table import Result, Table
+from pivit_jax.buckets import local
 from pivit_jax.data.dataset import Dataset, open_dataset
 from pivit_jax.data.files import PathLike, written_whole
 from pivit_jax.data.loader import usable
@@ -43,7 +44,7 @@ def study(
 
     `bases` replace the configs of roles, where "" is the study's main one, which `settings` then change.
     """
-    design, dataset, folder = choose("study", name, STUDIES), open_dataset(data), Path(workdir).resolve()
+    design, dataset, folder = choose("study", name, STUDIES), open_dataset(data), local(workdir).resolve()
     if not 1 <= seeds <= MOST_SEEDS:
         raise UserError(f"the number of seeds must be from 1 to {MOST_SEEDS}")
     given = {role or design.role: base for role, base in (bases or {}).items()}

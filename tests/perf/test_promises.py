@@ -1,0 +1,55 @@
+"""What `docs/performance.md` promises that is not a timing."""
+
+import collections
+import re
+
+import jax
+import numpy as np
+import pytest
+
+import pivit_jax
+from pivit_jax.perf.analyze import analyze
+from tests import jobs, tiny
+
+
+def test_nothing_compiles_twice_in_a_run_whose_sets_do_not_fill_their_last_batch(figures, tmp_path, caplog):
+    config = tiny.config("hyperformer", {"epochs": 3, "batch_size": 7})
+    assert all(len(figures.protocol().indices(split)) % 7 for split in ("train", "validation"))
+    with jax.log_compiles():
+        pivit_jax.train(config, figures.path, tmp_path / "run")
+    compiled = collections.Counter(re.findall(r"Finished XLA compilation of jit\((\w+)\)", caplog.text))
+    assert (compiled["__call__"], compiled["class_scores"]) == (1, 1)
+
+
+def test_a_second_predict_reuses_the_compiled_program(tiny_pivit, figures, tmp_path, monkeypatch):
+    (tmp_path / "clip.mp4").write_bytes(figures[0].video)
+    monkeypatch.setenv("PIVIT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("JAX_LOG_COMPILES", "1")
+    monkeypatch.delenv("XLA_FLAGS")  # programs that compile in a blink are not kept
+    first, second = (jobs.finish(["predict", tiny_pivit, tmp_path / "clip.mp4"]) for _ in range(2))
+    assert ["cache hit for 'jit_class_scores'" in said for said in (first, second)] == [False, True]
+
+
+@pytest.mark.slow
+def test_pivit_b_trains_on_eight_clips_of_sixteen_frames_in_16_gb(tmp_path):
+    config = pivit_jax.load_config("pivit_ntu60_xsub", {"batch_size": 8, "accumulate": 1, "remat": True})
+    assert (config.video.frames, config.video.size, config.model.width) == (16, 224, 768)
+    peak = analyze(config, tmp_path)["memory_per_device"]["peak"]
+    print(f"{peak / 1e9:.1f} GB in float32")
+    assert peak < 16e9
+
+
+@pytest.mark.slow
+def test_the_loss_in_fp8_follows_that_in_bfloat16(figures, tmp_path, monkeypatch):
+    settings = {"precision": "bfloat16", "sim3d.layers": (), "data.train_split": "trainval"}
+    settings |= {"epochs": 5, "data.repeats": 16, "optimizer.warmup_epochs": 0.3, "log_every": 27}
+    monkeypatch.delenv("XLA_FLAGS")
+    curves = []
+    for fp8 in (False, True):
+        flags = [f"--config.{key}={value}" for key, value in (settings | {"model.fp8": fp8}).items()]
+        jobs.finish(["train", "pivit_demo", "--data", figures.path, "--workdir", tmp_path / str(fp8), *flags])
+        curves.append(np.array([line["loss"] for line in jobs.log_of(tmp_path / str(fp8))]))
+    plain, rounded = curves
+    print(f"bfloat16 {plain.round(3)}\nfp8      {rounded.round(3)}")
+    assert plain[-1] < plain[0] / 3
+    assert 0 < np.abs(rounded - plain).max() < 0.05 * (plain[0] - plain[-1])
