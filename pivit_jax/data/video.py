@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import io
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -29,8 +30,10 @@ MAX_BYTES_IN_MEMORY = 8 << 30
 
 # The stored form has no reordered frames and a keyframe at every multiple of this, so that reaching
 # any frame costs at most this many cheap decodes. Its tag tells `decode_frames` that it may seek.
-_KEYFRAME_INTERVAL = 8
-_STORED_TAG = f"pivit-keyframes-{_KEYFRAME_INTERVAL}"
+_KEYFRAME_INTERVAL = 4
+_STORED_TAG = "pivit-keyframes-"  # and the interval
+# FFmpeg would decode a frame on opening, only to learn what the header says.
+_NO_PROBING = {"codec_whitelist": "none"}
 # Before version 19, which needs Python 3.12, PyAV refuses tags that are not UTF-8 unless told otherwise.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 _STORED_OPTIONS = {
@@ -155,11 +158,11 @@ def read_video(path: PathLike) -> Video:
 def decode_frames(encoded: bytes, indices: Sequence[int] | np.ndarray) -> np.ndarray:
     """uint8 (len(indices), height, width, 3): those frames of an encoded file, in any order."""
     wanted, positions = np.unique(indices, return_inverse=True)
-    with av.open(io.BytesIO(encoded), "r", **_ANY_TAGS) as container:
+    with av.open(io.BytesIO(encoded), "r", container_options=_NO_PROBING, **_ANY_TAGS) as container:
         stream = container.streams.video[0]
         stream.thread_count = 1  # loaders already run a clip on each core
-        if container.metadata.get("comment") == _STORED_TAG:
-            numbered = _seek_stored(container, stream, wanted.tolist())
+        if tag := re.fullmatch(rf"{_STORED_TAG}([1-9]\d*)", container.metadata.get("comment", "")):
+            numbered = _seek_stored(container, stream, wanted.tolist(), int(tag[1]))
         else:
             numbered = enumerate(itertools.islice(container.decode(stream), int(wanted[-1]) + 1))
         reformatter, keep = VideoReformatter(), set(wanted.tolist())
@@ -173,7 +176,7 @@ def encode_video(frames: Iterable[np.ndarray], fps: float) -> bytes:
     """uint8 (height, width, 3) frames in the stored form: an MP4 that is quick to read at random."""
     buffer = io.BytesIO()
     with av.open(buffer, "w", format="mp4") as container:
-        container.metadata["comment"] = _STORED_TAG
+        container.metadata["comment"] = f"{_STORED_TAG}{_KEYFRAME_INTERVAL}"
         _encode(container, frames, fps, _STORED_OPTIONS)
     return buffer.getvalue()
 
@@ -223,10 +226,10 @@ def _upright_rgb(frame: av.VideoFrame, reformatter: VideoReformatter) -> np.ndar
 
 
 def _seek_stored(
-    container: av.container.InputContainer, stream: av.VideoStream, wanted: list[int]
+    container: av.container.InputContainer, stream: av.VideoStream, wanted: list[int], interval: int
 ) -> Iterator[tuple[int, av.VideoFrame]]:
     """Numbered frames from the keyframe before each of the sorted `wanted` up to it, and no others."""
-    last_after_keyframe = {number - number % _KEYFRAME_INTERVAL: number for number in wanted}
+    last_after_keyframe = {number - number % interval: number for number in wanted}
     for keyframe, last in last_after_keyframe.items():
         if 0 <= keyframe < stream.frames:
             container.seek(stream.index_entries[keyframe].timestamp, stream=stream)

@@ -132,7 +132,7 @@ def test_distillation_baselines_follow_their_definitions(target, token):
         student = dense("head" if token == "class" else "distil_head", encoding.distillation)
         soft = [scipy.special.softmax(x / 3, axis=1) for x in (teacher[:, 0], student)]
         expected, logits = 9 * scipy.stats.entropy(*soft, axis=1).mean(), (logits + student) / 2
-    assert terms["distil_loss"] == pytest.approx(expected, rel=1e-4)
+    assert terms["distil_loss"] == pytest.approx(float(expected), rel=1e-4)
     np.testing.assert_allclose(jax.jit(task.logits)(variables, video=video), logits, atol=1e-4)
 
 

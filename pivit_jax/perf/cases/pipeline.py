@@ -39,7 +39,8 @@ def loader(setting: Setting, processes: bool = False) -> Race:
     files, clips = _write_sources(folder, setting), ClipSettings()
     dataset = pivit_jax.prepare("folder", folder / "videos", folder / "data", test_share=0)
     loading, count = Loading(4, range(4), workers=cores * processes), cores * (1 if setting.toy else 8)
-    indices, steps = np.arange(len(dataset)), range(10**9)
+    # As many as a real data set has: Grain's shuffle takes milliseconds a sample on a list of two.
+    indices, steps = np.arange(1024) % len(dataset), range(10**9)
     batches = stack.enter_context(
         training_batches(dataset, indices, ClipExamples(clips), {}, loading, seed=0, steps=steps)
     )
