@@ -60,17 +60,18 @@ def model(tmp_path_factory):
 )
 def test_pictures_land_on_the_place_and_frame_of_a_clip_that_is_not_square(model, label, place, grid):
     clip = spot(label, place, grid)
-    heat = grad_cam(model, clip)
-    assert (heat.label, heat.values.shape) == (list(COLOURS)[label], (FRAMES, *grid))
+    heat = grad_cam(model, clip, list(COLOURS)[label])
+    assert heat.values.shape == (FRAMES, *grid)
     assert np.unravel_index(heat.values.argmax(), heat.values.shape) == place
     joints = joint_maps(model, clip).values.sum(-1)
     assert np.unravel_index(joints.argmax(), joints.shape) == place
 
-    strip = grad_cam_figure(model, [clip]).axes[0].images[0].get_array().astype(int)
-    frame, row, column = place
-    red, green, blue = strip[8 * row + 4, 8 * (frame * grid[1] + column) + 4]
-    assert red > 80  # the hottest colour, even over a green or blue spot
-    assert max(green, blue) < 120
+
+def test_the_figure_tints_the_spot_for_the_predicted_class(model):
+    axes = grad_cam_figure(model, [spot(1, (1, 1, 2), (2, 3))]).axes[0]
+    assert axes.get_title("left").endswith("evidence for green")
+    red, green, _ = axes.images[0].get_array()[8 + 4, 8 * (3 + 2) + 4]
+    assert red > 80 and green < 120  # the hottest colour, over pure green
 
 
 def test_another_class_finds_no_evidence_at_the_spot(model):
