@@ -113,7 +113,7 @@ def _joint_distances(each: Sequence[Scored]) -> Iterator[Part]:
     clips = [clip for one in videos[:1] for clip in one.examples(MEASURED_CLIPS) if clip.joints2d]
     if clips:
         models = {one.model.source: one.model for one in videos if _same_samples(videos[0], one)}
-        text = f"The tokens that hold a joint, in {len(clips)} clips. 2D-SIM teaches them to differ."
+        text = f"The tokens that hold a joint, in {len(clips)} clips."
         yield _drawn("Distance between joint tokens", figures.joint_distance_figure(models, clips), text)
 
 
