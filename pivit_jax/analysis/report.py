@@ -144,7 +144,8 @@ def _parts(one: Scored) -> Iterator[Part]:
 
 
 def _mistakes(one: Scored) -> Part:
-    names, rows = one.predictions.class_names, []
+    names = one.predictions.class_names
+    rows: list[list[str | Picture]] = []
     for row in worst_mistakes(one.predictions):
         sample, scores = one.dataset[one.indices[row]], one.predictions.scores[row]
         classes = [f"{names[n]} ({scores[n]:.0%})" for n in (one.predictions.labels[row], scores.argmax())]

@@ -49,11 +49,14 @@ class Program:
             shapes,
             self.shardings,
         )
+        # XLA's CPU compiler drops the barriers around recomputed blocks, and then keeps their activations.
+        keep_barriers = config.remat and jax.default_backend() == "cpu"
         self.step = jax.jit(
             self._step.__call__,
             in_shardings=(self.shardings, meshes.batch_sharding(mesh)),
             out_shardings=(self.shardings, meshes.replicated(mesh)),
             donate_argnums=0,
+            compiler_options={"xla_disable_hlo_passes": "cse_barrier_expander"} if keep_barriers else None,
         )
 
     def model_flops(self, batch: Any) -> int:

@@ -3,12 +3,16 @@
 import collections
 import re
 
+import chex
 import jax
 import numpy as np
 import pytest
 
 import pivit_jax
 from pivit_jax.perf.analyze import analyze
+from pivit_jax.tasks.nominal import nominal_task
+from pivit_jax.training.mesh import make_mesh
+from pivit_jax.training.program import Program
 from tests import jobs, tiny
 
 
@@ -28,6 +32,20 @@ def test_a_second_predict_reuses_the_compiled_program(tiny_pivit, figures, tmp_p
     monkeypatch.delenv("XLA_FLAGS")  # programs that compile in a blink are not kept
     first, second = (jobs.finish(["predict", tiny_pivit, tmp_path / "clip.mp4"]) for _ in range(2))
     assert ["cache hit for 'jit_class_scores'" in said for said in (first, second)] == [False, True]
+
+
+def test_remat_saves_memory_and_changes_no_weight():
+    rng, results = np.random.default_rng(0), []
+    settings = {"model.depth": 6, "video.size": 64, "optimizer.name": "sgd", **tiny.NO_POSES}
+    tasks = [nominal_task(tiny.config("pivit", settings | {"remat": remat})) for remat in (False, True)]
+    batch = {key: rng.uniform(0, 2, x.shape).astype(x.dtype) for key, x in tasks[0].blank_batch(8).items()}
+    for task in tasks:
+        program = Program(task, make_mesh(1, 1), steps_per_epoch=1)
+        step = program.step.lower(program.abstract_state, batch).compile()
+        results.append((step.memory_analysis().temp_size_in_bytes, step(program.start({}), batch)[0]))
+    (plain_bytes, plain), (remat_bytes, remat) = results
+    assert remat_bytes < plain_bytes / 2
+    chex.assert_trees_all_close(remat, plain, rtol=1e-4, atol=1e-6)
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
@@ -12,7 +12,7 @@ from pivit_jax.data.dataset import Dataset
 from pivit_jax.errors import UserError, choose
 from pivit_jax.tasks.loading import take_settings
 
-Base = str | Path | ConfigDict
+Base: TypeAlias = str | Path | ConfigDict
 
 # role -> its task, its default config, and what a study changes in that
 ROLES: dict[str, tuple[str, str, dict[str, Any]]] = {
