@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, median_filter
+import scipy  # loads its submodules on first use, which spares `predict` their import
 
 _SMOOTHING_SECONDS = 0.5
 _SMALLEST_CROP = 16  # pixels
@@ -32,11 +32,13 @@ class CropTrack:
         """A square of one size that glides after `extent`: (frames, 2, 2) corners, some of them NaN."""
         limits = np.array(frame_size[::-1]) if frame_size else None
         frames, seen = np.arange(len(extent)), np.isfinite(extent).all((1, 2))
-        known = median_filter(extent[seen], size=(5, 1, 1), mode="mirror")  # drops one-frame glitches
+        known = scipy.ndimage.median_filter(extent[seen], (5, 1, 1), mode="mirror")  # drops brief glitches
         tracks = [np.interp(frames, frames[seen], track) for track in known.reshape(-1, 4).T]
         extent = np.stack(tracks, axis=-1).reshape(-1, 2, 2)
         extent = extent if limits is None else np.clip(extent, 0, limits)
-        centres = gaussian_filter1d(extent.mean(1), _SMOOTHING_SECONDS * fps, axis=0, mode="nearest")
+        centres = scipy.ndimage.gaussian_filter1d(
+            extent.mean(1), _SMOOTHING_SECONDS * fps, axis=0, mode="nearest"
+        )
         # Measured from the smoothed centre, so that the crop holds someone who outruns it.
         reach = np.abs(extent - centres[:, None]).max()
         length = max(round(2 * reach * (1 + 2 * margin)), _SMALLEST_CROP)

@@ -1,7 +1,7 @@
 """Holding out a share of the samples without separating those that belong together."""
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from pivit_jax.data.index import Index
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy  # loads its submodules on first use, which spares `predict` their import
 
 from pivit_jax.data.poses import check_frame_count
 
@@ -35,7 +35,7 @@ def follow_by_position(sightings: Iterable[tuple[int, Sequence[np.ndarray]]]) ->
         active = [track for track in active if frame - track.frames[-1] <= _PATIENCE]
         steps = np.array([[_step(track.points[-1], points) for track in active] for points in people])
         steps = np.minimum(steps.reshape(len(people), len(active)), _FARTHEST_STEP)
-        pairs = zip(*linear_sum_assignment(steps), strict=True)
+        pairs = zip(*scipy.optimize.linear_sum_assignment(steps), strict=True)
         matches = {person: active[track] for person, track in pairs if steps[person, track] < _FARTHEST_STEP}
         for person, points in enumerate(people):
             if person not in matches:

@@ -3,7 +3,6 @@
 Activations are (bodies, frames, joints, width).
 """
 
-import functools
 from typing import Any, NamedTuple
 
 import chex
@@ -16,6 +15,8 @@ from jax.typing import DTypeLike
 
 from pivit_jax.layouts import JointLayout
 from pivit_jax.models.layers import Linear, affine, small_normal
+from pivit_jax.ops.attention import softmax
+from pivit_jax.ops.volumes import largest
 
 _kaiming = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 _zeros = nn.initializers.zeros
@@ -24,16 +25,6 @@ _zeros = nn.initializers.zeros
 class HyperformerOutputs(NamedTuple):
     logits: Array  # (batch, classes)
     features: Array  # (batch, frames, width): the last unit's output, averaged over people and joints
-
-
-class Kernel(nn.Module):
-    """The weights of a dense layer without a bias, to be set beside others in one product."""
-
-    features: int
-
-    @nn.compact
-    def __call__(self, inputs: int) -> Array:
-        return self.param("kernel", small_normal, (inputs, self.features))
 
 
 class HypergraphAttention(nn.Module):
@@ -47,9 +38,9 @@ class HypergraphAttention(nn.Module):
         joints, inputs, channels = len(self.layout), x.shape[-1], self.width // self.heads
         frames = x.reshape(-1, joints, inputs)
 
-        def project(y: Array, *names: str) -> Array:
-            kernels = [Kernel(self.width, name=name)(inputs) for name in names]
-            return affine(y, jnp.hstack(kernels), jnp.zeros(()))
+        def project(y: Array, name: str) -> Array:
+            dense = nn.Dense(self.width, use_bias=False, kernel_init=small_normal, dtype=x.dtype, name=name)
+            return dense(y.reshape(-1, inputs)).reshape(*y.shape[:-1], self.width)
 
         def over_joints(matrix: np.ndarray, y: Array) -> Array:
             return jnp.broadcast_to(matrix.astype(x.dtype), (len(y), *matrix.shape)) @ y
@@ -59,10 +50,10 @@ class HypergraphAttention(nn.Module):
             return y.reshape(len(y), -1, self.heads, channels).swapaxes(1, 2)
 
         membership = np.eye(max(self.layout.parts) + 1)[list(self.layout.parts)]  # (joints, parts)
-        part_means = over_joints((membership / membership.sum(0)).T, frames)
-        parts = over_joints(membership, project(part_means, "parts"))
+        parts = project(over_joints((membership / membership.sum(0)).T, frames), "parts")
         normed = nn.LayerNorm(epsilon=1e-5, dtype=x.dtype, use_fast_variance=False, name="norm")(frames)
-        query, key, value = jnp.split(project(normed, "query", "key", "value"), 3, axis=-1)
+        query, key, value = (project(normed, name) for name in ("query", "key", "value"))
+        key += over_joints(membership, parts)
 
         hops = self.layout.hops()
         hop_keys = self.param("hop_keys", _zeros, (hops.max() + 1, self.width))[hops].astype(x.dtype)
@@ -70,14 +61,15 @@ class HypergraphAttention(nn.Module):
         by_hops = (
             by_head(query).transpose(2, 1, 0, 3) @ by_head(hop_keys).mT
         )  # (joints, heads, frames, joints)
+        by_parts = (by_head(parts) * part_query[:, None]).sum(-1) @ membership.T.astype(x.dtype)
         scores = (
-            jnp.matmul(by_head(query), by_head(key + parts).mT, preferred_element_type=jnp.float32)
+            jnp.matmul(by_head(query), by_head(key).mT, preferred_element_type=jnp.float32)
             + by_hops.transpose(2, 1, 0, 3)
-            + (by_head(parts) * part_query[:, None]).sum(-1)[:, :, None]
+            + by_parts[:, :, None]
         )
         gain = self.param("gain", _zeros, (1,))
         graph = self.param("graph", lambda _: jnp.tile(jnp.eye(joints), (self.heads, 1, 1)))
-        mixing = gain * jax.nn.softmax(scores * channels**-0.5) + graph
+        mixing = gain * softmax(scores * channels**-0.5) + graph
         mixed = (mixing.astype(x.dtype) @ by_head(value)).swapaxes(1, 2)
 
         # A block-diagonal product is far faster than XLA's grouped convolution, above all its gradient.
@@ -124,7 +116,7 @@ class Unit(nn.Module):
         branches = [
             Linear(quarter, name="near")(jnp.concatenate(_taps(near, 5, 1, self.stride), axis=-1)),
             Linear(quarter, name="far")(jnp.concatenate(_taps(far, 5, 2, self.stride), axis=-1)),
-            functools.reduce(jnp.maximum, _taps(pooled, 3, 1, self.stride)),  # zeros never win after a ReLU
+            largest(_taps(pooled, 3, 1, self.stride)),  # zeros never win after a ReLU
             Linear(quarter, _kaiming, name="direct")(strided(attended)),
         ]
         if self.stride > 1 or x.shape[-1] != self.width:

@@ -55,10 +55,11 @@ class Mixed(nn.Module):
         direct, wide_in, wide, narrow_in, narrow, pooled = self.widths
         # Three branches start with a 1×1×1 unit, here side by side in one.
         reduced = Unit(direct + wide_in + narrow_in, self.train, name="reduce")(x)
+        as_it_is, to_widen, to_narrow = jnp.split(reduced, [direct, direct + wide_in], axis=-1)
         branches = [
-            reduced[..., :direct],
-            Unit(wide, self.train, 3, name="wide")(reduced[..., direct:-narrow_in]),
-            Unit(narrow, self.train, 3, name="narrow")(reduced[..., -narrow_in:]),
+            as_it_is,
+            Unit(wide, self.train, 3, name="wide")(to_widen),
+            Unit(narrow, self.train, 3, name="narrow")(to_narrow),
             Unit(pooled, self.train, name="pooled")(max_pool(x, (3, 3, 3), (1, 1, 1))),
         ]
         return jnp.concatenate(branches, axis=-1)

@@ -9,6 +9,15 @@ from jax import Array
 from pivit_jax.runtime import is_ampere_or_later
 
 
+@jax.custom_jvp
+def softmax(scores: Array) -> Array:
+    """Its gradient needs only the result, where that of `jax.nn.softmax` keeps further arrays as large."""
+    return jax.nn.softmax(scores)
+
+
+softmax.defjvps(lambda change, weights, _: weights * (change - (weights * change).sum(-1, keepdims=True)))
+
+
 def attention(query: Array, key: Array, value: Array) -> Array:
     """Attention along the third-last axis: (..., tokens, heads, channels), shaped like `query`."""
     channels = query.shape[-1]
@@ -47,4 +56,4 @@ def _head_major_attention(query: Array, key: Array, value: Array) -> Array:
     """(..., tokens, channels). With the heads leading, XLA sees plain batched products."""
     scale = query.shape[-1] ** -0.5
     scores = jnp.einsum("...qc,...kc->...qk", query * scale, key, preferred_element_type=jnp.float32)
-    return jax.nn.softmax(scores).astype(value.dtype) @ value
+    return softmax(scores).astype(value.dtype) @ value

@@ -22,20 +22,30 @@ def test_convolution_agrees_with_torch(side, stride):
     assert relative_error(convolve(VOLUME, kernel, (stride,) * 3), expected.numpy()) < 1e-5
 
 
-@pytest.mark.parametrize("shape", [(1, 8, 12, 3, 5), (3, 1, 1, 1, 2), (2, 6, 7, 9, 4)])
-def test_winograd_gradients_agree_with_the_direct_convolution(shape):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize(
+    ("shape", "side", "stride"),
+    [
+        ((1, 8, 12, 3, 5), 3, 1),
+        ((3, 1, 1, 1, 2), 3, 1),
+        ((2, 6, 7, 9, 4), 3, 1),
+        ((2, 5, 9, 6, 3), 7, 2),
+        ((1, 2, 4, 3, 2), 5, 1),
+    ],
+)
+def test_gradients_agree_with_the_direct_convolution(shape, side, stride):
+    rng, outputs = np.random.default_rng(0), (shape[0], *(size // stride for size in shape[1:4]), 2)
     x, kernel, weights = (
-        rng.standard_normal(s, np.float32) for s in (shape, (3, 3, 3, shape[-1], 2), (*shape[:4], 2))
+        rng.standard_normal(s, np.float32) for s in (shape, (side, side, side, shape[-1], 2), outputs)
     )
 
     def direct(x, kernel, strides):
+        padding = [((side - stride) // 2, (side - stride + 1) // 2)] * 3
         return jax.lax.conv_general_dilated(
-            x, kernel, strides, "SAME", dimension_numbers=("NTHWC", "THWIO", "NTHWC")
+            x, kernel, strides, padding, dimension_numbers=("NTHWC", "THWIO", "NTHWC")
         )
 
     ours, expected = (
-        jax.jit(jax.grad(lambda *both, f=f: (f(*both, (1, 1, 1)) * weights).sum(), (0, 1)))(x, kernel)
+        jax.jit(jax.grad(lambda *both, f=f: (f(*both, (stride,) * 3) * weights).sum(), (0, 1)))(x, kernel)
         for f in (convolve, direct)
     )
     assert max(map(relative_error, ours, expected)) < 1e-5
@@ -56,3 +66,11 @@ def test_pooling_agrees_with_torch(window, strides):
         padded_for_torch(window, strides), window, strides, ceil_mode=True
     )
     np.testing.assert_array_equal(max_pool(VOLUME, window, strides), expected.movedim(1, -1).numpy())
+
+
+def test_pooling_gives_each_gradient_to_one_of_equal_values():
+    gradient = jax.grad(lambda x: max_pool(x, (3, 3, 3), (1, 1, 1)).sum())(
+        np.ones((1, 4, 4, 4, 1), np.float32)
+    )
+    assert gradient.sum() == gradient.size
+    np.testing.assert_array_equal(gradient, gradient.round())

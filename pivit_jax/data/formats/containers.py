@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import h5py
 import numpy as np
-import scipy.io
+import scipy
 
 _ALLOWED_IN_PICKLES = {
     ("numpy", "ndarray"),
