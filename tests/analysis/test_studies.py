@@ -64,10 +64,7 @@ def toy_estimator(monkeypatch):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        pytest.param(name, marks=[] if name in ("pivit", "cvar_poses") else pytest.mark.slow)
-        for name in STUDIES
-    ],
+    [pytest.param(name, marks=[] if name == "pivit" else pytest.mark.slow) for name in STUDIES],
 )
 def test_every_study_runs(name, figures, bases, workdir, toy_estimator):
     table = pivit_jax.study(name, figures.path, workdir, seeds=1, bases=bases)

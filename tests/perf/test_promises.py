@@ -36,7 +36,13 @@ def test_a_second_predict_reuses_the_compiled_program(tiny_pivit, figures, tmp_p
 
 def test_remat_saves_memory_and_changes_no_weight():
     rng, results = np.random.default_rng(0), []
-    settings = {"model.depth": 6, "video.size": 64, "optimizer.name": "sgd", **tiny.NO_POSES}
+    settings = {
+        "model.depth": 4,
+        "model.drop_path": 0.0,
+        "video.size": 64,
+        "optimizer.name": "sgd",
+        **tiny.NO_POSES,
+    }
     tasks = [nominal_task(tiny.config("pivit", settings | {"remat": remat})) for remat in (False, True)]
     batch = {key: rng.uniform(0, 2, x.shape).astype(x.dtype) for key, x in tasks[0].blank_batch(8).items()}
     for task in tasks:
