@@ -90,12 +90,8 @@ def analyze(
             "exchange_seconds": sum(row["sent_bytes"] for row in collectives) / limits.link_bandwidth,  # type: ignore[misc]
         },
     }
-    roofline.plot(
-        modules,
-        chip,
-        f"{config.task}, {report['step']} step, batch {config.batch_size}",
-        out / "roofline.png",
-    )
+    title = f"{config.task}, {report['step']} step, batch {config.batch_size}"
+    roofline.plot(modules, chip, mesh.size, title).savefig(out / "roofline.png", dpi=130)
     if run:
         report["operations"] = profile(_runner(program, call, compiled, train), optimised, out / "trace")
     return report

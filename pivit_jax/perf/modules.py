@@ -17,6 +17,7 @@ DEPTH = 3
 
 def module_of(scope: str) -> str:
     """ "backbone/block*/mlp" from a named scope or a parameter's path. Repeated blocks share a name."""
+    scope = re.split(r"jvp\([A-Z][^/]*", scope)[-1]  # a recomputed block's scope starts over at the root
     names = [name for name in scope.split("/") if name and not _NOT_A_MODULE.search(name)]
     return "/".join(re.sub(r"^(block|unit)\d+$", r"\1*", name) for name in names[:DEPTH]) or "(other)"
 

@@ -1,10 +1,10 @@
 """Chips' published limits, and what they imply for a step. Everything here is a prediction."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
 
 
 class Chip(NamedTuple):
@@ -28,10 +28,8 @@ CHIPS = {
 }
 
 
-def plot(modules: Sequence[Mapping[str, Any]], chip_name: str, title: str, file: Path) -> None:
-    """Each module's products under the chip's roof. A dot's area is its share of the FLOPs."""
-    from matplotlib.figure import Figure
-
+def plot(modules: Sequence[Mapping[str, Any]], chip_name: str, devices: int, title: str) -> Figure:
+    """Each module's products under one chip's roof. A dot's area is its share of the FLOPs."""
     chip, working = CHIPS[chip_name], [module for module in modules if module["flops"]]
     total = sum(module["flops"] for module in working)
     figure = Figure(figsize=(8, 5), layout="constrained")
@@ -43,14 +41,14 @@ def plot(modules: Sequence[Mapping[str, Any]], chip_name: str, title: str, file:
         share, named = module["flops"] / total, rank < 9
         axes.scatter(
             module["flops"] / module["bytes"],
-            module["flops"] / module["seconds"] / 1e12,
+            module["flops"] / module["seconds"] / devices / 1e12,
             s=15 + 900 * share,
             alpha=0.6,
             color=f"C{rank}" if named else "lightgrey",
             label=f"{module['module']} ({share:.1%})" if named else None,
         )
-    axes.set(xlabel="FLOPs per byte", ylabel=f"most TFLOP/s on {chip_name} (predicted)")
+    axes.set(xlabel="FLOPs per byte", ylabel=f"most TFLOP/s on each {chip_name} (predicted)")
     axes.set_title(title, parse_math=False)
     for handle in axes.legend(loc="lower right", fontsize=8).legend_handles:
         handle.set_sizes([30])  # type: ignore[union-attr]
-    figure.savefig(file, dpi=130)
+    return figure

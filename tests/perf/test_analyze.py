@@ -9,7 +9,7 @@ from pivit_jax.config import load_config
 from pivit_jax.perf.analyze import step_call
 from pivit_jax.perf.hlo import collectives
 from pivit_jax.perf.modules import module_table
-from pivit_jax.perf.roofline import CHIPS
+from pivit_jax.perf.roofline import CHIPS, plot
 from pivit_jax.tasks.nominal import nominal_task
 from pivit_jax.training.mesh import AXES
 from pivit_jax.training.program import Program
@@ -35,6 +35,25 @@ def test_flops_and_parameters_of_pivit_b_match_the_closed_form():
     assert table["backbone/block*/mlp"]["flops"] == 11 * 8 * layer + 16 * d * d
     assert table["backbone/block*/mlp"]["parameters"] == 12 * (8 * d * d + 5 * d)
     assert sum(row["parameters"] for row in table.values()) == 121_655_627
+
+
+def demo_modules(devices=1, **settings):
+    task = nominal_task(load_config("pivit_demo", {"model.depth": 2, **settings}))
+    traced = step_call(Program(task, AbstractMesh((devices, 1, 1), AXES), 1), train=True).trace()
+    return module_table(traced, task.variable_shapes["params"], CHIPS["v5e"], devices)
+
+
+def test_recomputed_products_count_for_their_own_modules():
+    plain, remat = ({row["module"]: row["flops"] for row in demo_modules(remat=r)} for r in (False, True))
+    assert plain.keys() == remat.keys()
+    assert 1 < remat["backbone/block*/mlp"] / plain["backbone/block*/mlp"] <= 4 / 3
+
+
+def test_modules_lie_just_under_the_roof_on_a_mesh_too():
+    chip, (axes,) = CHIPS["v5e"], plot(demo_modules(devices=8), "v5e", 8, "").axes
+    points = [dot.get_offsets()[0] for dot in axes.collections]
+    shares = [1e12 * rate / min(chip.flops, intensity * chip.memory_bandwidth) for intensity, rate in points]
+    assert max(shares) == pytest.approx(1)
 
 
 def test_collectives_are_read_in_each_spelling():
