@@ -2,7 +2,7 @@
 
     pivit train cvar_nucla --data DATA --workdir RUN
 
-`docs/cvar.md` has its results and times.
+`docs/results.md` has its results and times.
 """
 
 from ml_collections import ConfigDict
