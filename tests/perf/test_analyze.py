@@ -100,12 +100,11 @@ def test_fsdp_divides_the_state_and_exchanges_only_weights_and_gradients(name, d
     assert report["compiled_for"] == f"{devices} simulated CPU device(s)"
     config = load_config(name, WIDE[name])
     state = Program(nominal_task(config), AbstractMesh((1, 1, 1), AXES), 1).abstract_state
-    sizes = [x.size * x.dtype.itemsize for x in jax.tree.leaves(state)]
-    small = sum(size for size in sizes if size < 4 * 4096)
-    assert small < 0.03 * sum(sizes)
-    assert report["memory_per_device"]["state"] == pytest.approx(
-        (sum(sizes) - small) / devices + small, rel=0.05
-    )
+    arrays = jax.tree.leaves(state)
+    total = sum(4 * x.size for x in arrays)
+    whole = sum(4 * x.size for x in arrays if x.size < 4096 or all(side % devices for side in x.shape))
+    assert whole < 0.03 * total
+    assert report["memory_per_device"]["state"] == pytest.approx((total - whole) / devices + whole, rel=0.01)
 
     moved = {row["kind"]: row["bytes"] for row in report["collectives"]}
     assert {"all-gather", "all-reduce"} <= moved.keys() <= {"all-gather", "all-reduce", "reduce-scatter"}
