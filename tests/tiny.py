@@ -47,8 +47,12 @@ def config(task, settings=None):
     return load_config(name, SHARED | small | (settings or {}))
 
 
+def flags(settings):
+    return [f"--config.{key}={value}" for key, value in settings.items()]
+
+
 def command(task, data, workdir, settings=None):
     """The words of the `pivit train` command for the same config."""
     name, small = SMALL[task]
-    flags = [f"--config.{key}={value}" for key, value in (SHARED | small | (settings or {})).items()]
-    return ["train", name, "--data", str(data), "--workdir", str(workdir), *flags]
+    changes = flags(SHARED | small | (settings or {}))
+    return ["train", name, "--data", str(data), "--workdir", str(workdir), *changes]

@@ -46,7 +46,7 @@ def model(tmp_path_factory):
         "video.train_zoom": (1, 1),
         "video.test_zoom": 1,
         "video.test_clips": 1,
-        # With attention left even, the last block's values are the only way to the class: the truth is known.
+        # Attention stays even, so the class is learnt through the last block's values, which Grad-CAM reads.
         "optimizer.rates": (("^backbone/(block0|.*(query|key|temporal|mlp))", 0.0),),
         "seed": 1,
         "epochs": 1,
@@ -78,8 +78,7 @@ def test_the_figure_tints_the_spot_for_the_predicted_class(model):
 
 
 def test_another_class_finds_no_evidence_at_the_spot(model):
-    clip = spot(0, (1, 1, 2), (2, 3))
-    assert min(grad_cam(model, clip, other).values[1, 1, 2] for other in ("green", "blue")) == 0
+    assert grad_cam(model, spot(0, (1, 1, 2), (2, 3)), "green").values[1, 1, 2] == 0
 
 
 def test_joint_token_distances_match_scipy(model):

@@ -13,7 +13,7 @@ from pivit_jax.perf.roofline import CHIPS, plot
 from pivit_jax.tasks.nominal import nominal_task
 from pivit_jax.training.mesh import AXES
 from pivit_jax.training.program import Program
-from tests import jobs
+from tests import jobs, tiny
 
 
 def test_flops_and_parameters_of_pivit_b_match_the_closed_form():
@@ -79,7 +79,7 @@ def test_analyze_writes_its_files_and_profiles(tmp_path, capsys):
 
 
 def analysis(name, devices, folder, **settings):
-    flags = [f"--config.{key}={value}" for key, value in settings.items()]
+    flags = tiny.flags(settings)
     said = jobs.finish(["analyze", name, "--devices", devices, "--out", folder, "--json", *flags])
     return json.loads(next(line for line in said.splitlines() if line.startswith("{")))
 
@@ -101,8 +101,8 @@ def test_fsdp_divides_the_state_and_exchanges_only_weights_and_gradients(name, d
     config = load_config(name, WIDE[name])
     state = Program(nominal_task(config), AbstractMesh((1, 1, 1), AXES), 1).abstract_state
     arrays = jax.tree.leaves(state)
-    total = sum(4 * x.size for x in arrays)
-    whole = sum(4 * x.size for x in arrays if x.size < 4096 or all(side % devices for side in x.shape))
+    unsplit = [x for x in arrays if x.size < 4096 or all(side % devices for side in x.shape)]
+    total, whole = (sum(x.size * x.dtype.itemsize for x in some) for some in (arrays, unsplit))
     assert whole < 0.03 * total
     assert report["memory_per_device"]["state"] == pytest.approx((total - whole) / devices + whole, rel=0.01)
 

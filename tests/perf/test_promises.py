@@ -70,7 +70,7 @@ def test_the_loss_in_fp8_follows_that_in_bfloat16(figures, tmp_path, monkeypatch
     monkeypatch.delenv("XLA_FLAGS")
 
     def losses(name, settings):
-        flags = [f"--config.{key}={value}" for key, value in (shared | settings).items()]
+        flags = tiny.flags(shared | settings)
         jobs.finish(["train", "pivit_demo", "--data", figures.path, "--workdir", tmp_path / name, *flags])
         return np.array([line["loss"] for line in jobs.log_of(tmp_path / name)])
 

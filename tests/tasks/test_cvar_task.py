@@ -42,7 +42,7 @@ TWO_STREAMS = SHORT | {
 
 
 def command(figures, workdir, settings=None):
-    flags = [f"--config.{key}={value}" for key, value in (PAPER | (settings or {})).items()]
+    flags = tiny.flags(PAPER | (settings or {}))
     return ["train", "cvar_nucla_paper_bi", "--data", str(figures.path), "--workdir", str(workdir), *flags]
 
 
